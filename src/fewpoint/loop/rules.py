@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import stdtrit
 
 from fewpoint.calibration.curve import Calibration, Prediction
 from fewpoint.checks import Array
 from fewpoint.fit.data import Data
-from fewpoint.loop.goals import Goal
+from fewpoint.loop.goals import Z95, Goal
 from fewpoint.loop.limits import Limits
 from fewpoint.loop.steps import Iteration, Outcome
 
@@ -52,6 +53,28 @@ class State:
     @cached_property
     def allowed_std(self) -> Array:
         return self.goal.allowed_std(self.calibration, self.points[:, 0])
+
+    @cached_property
+    def scatter(self) -> Array:
+        """The part of a new reading's std that is estimated from residuals. No plan shrinks it."""
+        at = self.profile
+        return np.sqrt(at.noise_std**2 + at.lack_of_fit**2 + at.conditions_std**2)
+
+    @property
+    def reference_std(self) -> Array:
+        """A tier is a multiple of the noise, and asks nothing of the reference."""
+        return self.profile.reference_std * (self.goal.kind != "tier")
+
+    @cached_property
+    def precision(self) -> Array:
+        """What has been reached at each of the points, in the goal's own terms."""
+        std = np.sqrt(self.profile.curve_std**2 + self.scatter**2 + self.reference_std**2)
+        share = std * self.band_factor(self.calibration.dof) / self.allowed_std
+        return share * self.goal.target(self.calibration)
+
+    def band_factor(self, dof: float) -> float:
+        """How much wider than a normal one a 95% band is. A goal on the std ignores that."""
+        return float(stdtrit(dof, 0.975)) / Z95 if self.goal.kind == "tolerance" else 1.0
 
     @cached_property
     def repeats(self) -> int:

@@ -3,13 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fewpoint.calibration.curve import Calibration
 from fewpoint.checks import Array
 from fewpoint.loop import picking
 from fewpoint.loop.feasibility import noise_bound
-from fewpoint.loop.goals import Z95
 from fewpoint.loop.planning import Plan
 from fewpoint.loop.rules import Forecast, State, Verdict
 from fewpoint.loop.steps import Outcome
@@ -45,19 +43,18 @@ class DefaultRules:
 
     def judge(self, state: State) -> Verdict:
         goal, at = state.goal.target(state.calibration), state.profile
-        std = np.sqrt(at.curve_std**2 + _unplanned(state) ** 2 + _reference(state) ** 2)
-        precision = _worst(state, std) * _band_factor(state, state.calibration.dof)
-        noise, reference = _worst(state, at.noise_std), _worst(state, _reference(state))
-        return Verdict(_outcome(state), goal * precision, goal * noise, goal * reference, goal)
+        noise, reference = _worst(state, at.noise_std), _worst(state, state.reference_std)
+        precision = float(state.precision.max())
+        return Verdict(_outcome(state), precision, goal * noise, goal * reference, goal)
 
 
 def _outcome(state: State) -> Outcome:
     fit, at, witness = state.calibration, state.profile, state.witness
     if _rows_short(state) > 0 or len(picking.owed(state)):
         return Outcome.RECOMMEND_NEXT
-    if _is_done(state, at.curve_std, _unplanned(state), fit.dof):
+    if _is_done(state, at.curve_std, state.scatter, fit.dof):
         return Outcome.NOISE_FLOOR_HIT if state.goal.is_max else Outcome.PRECISION_MET
-    if _worst(state, _reference(state)) > 1:
+    if _worst(state, state.reference_std) > 1:
         return Outcome.NOISE_FLOOR_HIT
     seen = state.predict(witness, state.points)
     settled = np.mean((seen.curve_std / seen.noise_std) ** 2) < _CURVE_AT_FLOOR**2
@@ -83,32 +80,17 @@ def _rows_short(state: State) -> float:
     return max(_FEWEST_TO_PASS - rows, _FEWEST_DOF - fit.dof)
 
 
-def _unplanned(state: State) -> Array:
-    """The part of a new reading's std that is estimated from scatter, and that no plan shrinks."""
-    at = state.profile
-    return np.sqrt(at.noise_std**2 + at.lack_of_fit**2 + at.conditions_std**2)
-
-
-def _reference(state: State) -> Array:
-    """A tier is a multiple of the noise, and asks nothing of the reference."""
-    return state.profile.reference_std * (state.goal.kind != "tier")
-
-
 def _is_done(state: State, curve_std: Array, scatter: Array, dof: float) -> bool:
     if state.goal.is_max:
         return not state.calibration.misfit and _worst(state, curve_std) <= _CURVE_AT_MAX
-    band, bound = _band_factor(state, dof), noise_bound(dof, _PASS_CONFIDENCE)
+    band, bound = state.band_factor(dof), noise_bound(dof, _PASS_CONFIDENCE)
     estimated = np.hypot(curve_std, scatter) * max(bound, band)
-    return _worst(state, np.hypot(estimated, _reference(state) * band)) <= 1
+    return _worst(state, np.hypot(estimated, state.reference_std * band)) <= 1
 
 
 def _worst(state: State, std: Array) -> float:
     """The largest share, anywhere in the range, of what the goal allows."""
     return float(np.max(std / state.allowed_std))
-
-
-def _band_factor(state: State, dof: float) -> float:
-    return float(stdtrit(dof, 0.975)) / Z95 if state.goal.kind == "tolerance" else 1.0
 
 
 def _least_noise(state: State, dof: float) -> float:
@@ -123,7 +105,7 @@ def _floor_is_above_goal(state: State) -> bool:
     scatter = np.hypot(at.noise_std, at.conditions_std)
     # The noise's shape is less sure than its level, so its peak gets the wider bound.
     typical, peak = (
-        np.hypot(scatter * _least_noise(state, sure), _reference(state)) / state.allowed_std
+        np.hypot(scatter * _least_noise(state, sure), state.reference_std) / state.allowed_std
         for sure in (dof, dof / 2)
     )
     return bool(max(np.sqrt(np.mean(typical**2)), peak.max()) > 1)
@@ -137,7 +119,7 @@ def _noise_is_known(state: State) -> bool:
 
 def forecast(state: State) -> Forecast:
     """Plan ahead on the posterior as far as the stop, with the noise typical, low and high."""
-    fit, limits, scatter = state.calibration, state.limits, _unplanned(state)
+    fit, limits, scatter = state.calibration, state.limits, state.scatter
     candidates = limits.at_corners(np.unique(limits.snap(state.grid)))
     plan = Plan(
         state.root_at(fit, state.points) / state.allowed_std[:, None],
