@@ -12,7 +12,7 @@ from fewpoint.words import parse_condition
 from fewpoint.words import parse_number as parse_number
 
 if TYPE_CHECKING:
-    from fewpoint.files.tables import Selection, Table
+    from fewpoint.files.tables import Selection
 
 Decorator = Callable[[Any], Any]
 
@@ -100,11 +100,7 @@ def select(
     found = read_table(file, sheet, decimal)
     given = {role: c for role, c in roles.items() if c is not None or role in ("x", "y")}
     for name, column in parse_pairs(condition).items():
-        given[name if column else _name_of(found, name)] = column or name
+        given[name if column else found.find(name).name] = column or name
     if outer_by_default and len(found.columns) > 2 and given["x"] is given["y"] is None:
         return found.pick(**given | {"x": found.columns[0].number, "y": found.columns[-1].number})
     return found.pick(**given)
-
-
-def _name_of(found: "Table", column: str) -> str:
-    return found.pick(condition=column).columns["condition"].name

@@ -1,7 +1,6 @@
 """What the text of one cell means."""
 
 import re
-from enum import IntEnum
 from functools import lru_cache
 from unicodedata import normalize
 
@@ -12,8 +11,11 @@ from fewpoint.checks import OVERLOAD, Array
 from fewpoint.files.units import known_unit
 
 
-class Kind(IntEnum):
-    """From WHOLE on, a number, by what it shows about its file's decimal mark."""
+class Kind:
+    """From WHOLE on, a number, by what it shows about its file's decimal mark.
+
+    Not an IntEnum, for which NumPy would widen an array of bytes at every comparison.
+    """
 
     BLANK = 0
     TEXT = 1
@@ -26,9 +28,6 @@ class Kind(IntEnum):
     POINTS_GROUP = 8  # 1.234,5 or 1.234.567
     COMMAS_GROUP = 9  # 1,234.5 or 1,234,567
 
-
-# A cell's kind depends only on its shape, and a million cells have few shapes.
-SHAPE = str.maketrans("0123456789", "9" * 10)
 
 _MISSING = re.compile(
     r"[-+]?(?:nan|inf(?:inity)?|∞)|n/?a|n\.a\.|null|none|[-–—=_?*]+|#(?:n/a|nv|[a-z/\d]+[!?]|#+)",
@@ -45,13 +44,8 @@ _NUMBER = re.compile(
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 
 
-def is_plain(shape: str) -> bool:
-    """Whether `float` reads the cell, once a decimal comma is made a point."""
-    return bool(re.fullmatch(r" *[-+]?(?:9+[.,]?9*|[.,]9+)(?:[eE][-+]?9+)? *", shape))
-
-
 @lru_cache(maxsize=4096)
-def parse(cell: str) -> tuple[Kind, float, str]:
+def parse(cell: str) -> tuple[int, float, str]:
     """Kind, value and unit. A mark in doubt is read as the decimal mark, for now."""
     text = normalize("NFKC", cell).translate(_TYPOGRAPHY).strip()
     match = _NUMBER.fullmatch(text)

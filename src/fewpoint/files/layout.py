@@ -1,6 +1,7 @@
 """Where in a grid the table lies, among titles, notes and results."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -28,44 +29,45 @@ class Layout:
     rejected: dict[int, str]  # rows in or near the table that are no data, each with the reason
 
 
-def find_layout(grid: Grid, source: str) -> Layout | None:
-    """The grid's table, or None if it holds no numbers."""
-    kinds = grid.kinds
-    with_numbers = np.flatnonzero((kinds >= Kind.WHOLE).any(axis=1))
-    if not with_numbers.size:
-        return None
+def find_layout(grid: Grid, source: str) -> Layout:
+    kinds, highest = grid.kinds, grid.kinds.max(axis=1, initial=Kind.BLANK)
+    no_numbers = InputError(f"{source} holds no rows of numbers.")
+    if not (with_numbers := np.flatnonzero(highest >= Kind.WHOLE)).size:
+        raise no_numbers
     sample = kinds[with_numbers[:: with_numbers.size // 2000 + 1]]
-    typical = np.frombuffer(typical_row(map(bytes, sample))[0], np.uint8)
-    core = kinds[:, typical == Kind.WHOLE]
-    filled = kinds.max(axis=1) > Kind.BLANK
-    numbers = (core >= Kind.WHOLE).sum(axis=1)
-    words = (core == Kind.TEXT).sum(axis=1)
+    typical = np.frombuffer(typical_row(Counter(map(bytes, sample)).items())[0], np.uint8)
+    core = kinds.T[typical == Kind.WHOLE].T  # the columns of numbers
+    filled = highest > Kind.BLANK
+    numbers = (core >= Kind.WHOLE).sum(axis=1, dtype=np.int32)
+    words = (core == Kind.TEXT).sum(axis=1, dtype=np.int32)
     least = min(2, core.shape[1])
-    sound = (core[:, 0] >= Kind.WHOLE) & (numbers >= np.maximum(least, words))
+    sound = (core[:, 0] >= Kind.WHOLE) & (numbers >= least) & (numbers >= words)
     # Beyond the columns, a header's words may also lie to the side: "# x y".
     wordy = np.flatnonzero((numbers == 0) & (kinds == Kind.TEXT).any(axis=1))
 
     header, body, limit = _longest(_tables(grid, np.flatnonzero(sound), wordy, filled), source)
     # Faulty rows at either end belong to the table too, so that they are reported.
-    faulty = (core >= Kind.MISSING).any(axis=1) | (words >= least)
-    first, last = body[0], body[-1]
-    if header:
-        first = header.last + 1
-    else:
-        while first > 0 and (core[first - 1] >= Kind.MISSING).any():
-            first -= 1
+    nearly_sound = (core >= Kind.MISSING).any(axis=1)
+    first = header.last + 1 if header else body[0]
+    while not header and first > 0 and nearly_sound[first - 1]:
+        first -= 1
     while not filled[first] or _RULE.fullmatch(grid.line(first)):
         first += 1
-    last += np.argmin(np.append(faulty[last + 1 : limit], False))
-    rows = first + np.flatnonzero(filled[first : last + 1])
+    below = slice(body[-1] + 1, limit)
+    last = body[-1] + np.argmin(np.append(nearly_sound[below] | (words[below] >= least), False))
+    inside = np.zeros(len(kinds), bool)
+    inside[first : last + 1] = filled[first : last + 1]
 
     header = header or Header(first, first)
-    rejected = _misshapen(grid, rows, typical, header) | _remarks(grid, rows, typical, body[-1])
+    rejected = _misshapen(grid, inside, typical, header) | _remarks(grid, inside, typical, body[-1])
     stray = sound.copy()
     stray[last:] |= (core[last:, 0] >= Kind.WHOLE) | (numbers[last:] == core.shape[1])
     stray[header.first : last + 1] = False
-    rejected |= dict.fromkeys(np.flatnonzero(stray).tolist(), "it lies outside the table")
-    return Layout(header, rows[~np.isin(rows, list(rejected))], rejected)
+    rejected |= _all_for(stray, "it lies outside the table")
+    inside[list(rejected)] = False
+    if not inside.any():
+        raise no_numbers
+    return Layout(header, np.flatnonzero(inside), rejected)
 
 
 # A header, the sound rows below it, and the row at which the next table begins.
@@ -74,11 +76,13 @@ _Part = tuple[Header | None, Indices, int | None]
 
 def _tables(grid: Grid, sound: Indices, wordy: Indices, filled: Mask) -> list[_Part]:
     """Cut the sound rows wherever a new header stands between two of them."""
-    words_above = np.searchsorted(wordy, sound)
-    headers = [find_header(grid, wordy[: words_above[0]], sound[0])]
-    cuts = [0]
-    for at in (np.flatnonzero(np.diff(words_above)) + 1).tolist():
-        header = find_header(grid, wordy[words_above[at - 1] : words_above[at]], sound[at])
+    # Each run of wordy rows, by the place in `sound` of the row that follows it.
+    followers, starts = np.unique(np.searchsorted(sound, wordy), return_index=True)
+    above = dict(zip(followers.tolist(), np.split(wordy, starts)[1:], strict=True))
+    above.pop(len(sound), None)
+    headers, cuts = [find_header(grid, above.pop(0, wordy[:0]), sound[0])], [0]
+    for at, candidates in above.items():
+        header = find_header(grid, candidates, sound[at])
         if header is None or len(set(header.labels.values())) < min(2, len(header.labels)):
             continue
         previous = headers[-1]
@@ -110,38 +114,45 @@ def _longest(tables: list[_Part], source: str) -> _Part:
     return longest
 
 
-def _misshapen(grid: Grid, rows: Indices, typical: Kinds, header: Header) -> dict[int, str]:
+def _misshapen(grid: Grid, inside: Mask, typical: Kinds, header: Header) -> dict[int, str]:
     """Rows of text files whose numbers may have slipped into the wrong columns."""
     if grid.separator not in (",", " "):
         return {}
     width = max([np.flatnonzero(typical)[-1], *header.labels]) + 1
-    kinds = grid.kinds[rows]
-    beyond = kinds[:, width:]
     # A number straight after the last column, not one inside a remark.
-    long = (beyond[:, :1] >= Kind.MISSING).any(axis=1)
-    reasons = dict.fromkeys(rows[long].tolist(), f"it has more than {width} cells")
+    long = (grid.kinds[:, width : width + 1] >= Kind.MISSING).any(axis=1)
+    reasons = _all_for(inside & long, f"it has more than {width} cells")
     if grid.separator == " ":
-        short = kinds[:, np.flatnonzero(typical == Kind.WHOLE)[-1]] == Kind.BLANK
-        reasons |= dict.fromkeys(rows[short].tolist(), f"it has fewer than {width} cells")
+        short = grid.kinds[:, np.flatnonzero(typical == Kind.WHOLE)[-1]] == Kind.BLANK
+        reasons |= _all_for(inside & short, f"it has fewer than {width} cells")
     return reasons
 
 
-def _remarks(grid: Grid, rows: Indices, typical: Kinds, last_sound: int) -> dict[int, str]:
+def _remarks(grid: Grid, inside: Mask, typical: Kinds, last_sound: int) -> dict[int, str]:
     """Rows of words, rows commented out, and means and totals."""
-    kinds = grid.kinds[rows]
-    lead = (kinds > Kind.BLANK).argmax(axis=1)
-    starts_with_word = kinds[np.arange(len(rows)), lead] == Kind.TEXT
-    unusual = typical[lead] != Kind.TEXT
-    only_words = kinds.max(axis=1) <= Kind.TEXT
+    only_words = grid.kinds.max(axis=1) <= Kind.TEXT
     # Where every row starts with a word, such as a time, look only where totals stand.
-    near_end = rows > last_sound - 10
-    reasons = {}
-    for at in np.flatnonzero(starts_with_word & (unusual | only_words | near_end)):
-        row, word = int(rows[at]), grid.cell(rows[at], lead[at])
-        if only_words[at]:
-            reasons[row] = f"it holds no numbers: {grid.line(row).strip()[:40]!r}"
-        elif unusual[at] and _COMMENT.match(word):
-            reasons[row] = "it is commented out"
-        elif _SUMMARY.match(word) or (row > last_sound and typical[lead[at]] == Kind.WHOLE):
-            reasons[row] = f"it starts with {word[:40]!r}"
+    near_end = np.zeros_like(inside)
+    near_end[max(last_sound - 9, 0) :] = True
+    blank_so_far, reasons = inside.copy(), {}
+    for column, kinds in enumerate(grid.kinds.T):
+        leading = blank_so_far & (kinds == Kind.TEXT)
+        blank_so_far &= kinds == Kind.BLANK
+        unusual = typical[column] != Kind.TEXT
+        for row in np.flatnonzero(
+            leading if unusual else leading & (only_words | near_end)
+        ).tolist():
+            word = grid.cell(row, column)
+            if only_words[row]:
+                reasons[row] = f"it holds no numbers: {grid.line(row).strip()[:40]!r}"
+            elif unusual and _COMMENT.match(word):
+                reasons[row] = "it is commented out"
+            elif _SUMMARY.match(word) or (row > last_sound and typical[column] == Kind.WHOLE):
+                reasons[row] = f"it starts with {word[:40]!r}"
+        if not blank_so_far.any():
+            break
     return reasons
+
+
+def _all_for(rows: Mask, reason: str) -> dict[int, str]:
+    return dict.fromkeys(np.flatnonzero(rows).tolist(), reason)

@@ -13,14 +13,17 @@ _GROUPING = {".": Kind.POINTS_GROUP, ",": Kind.COMMAS_GROUP}
 
 def sharpen(kinds: Kinds, values: Array) -> Kinds:
     """Remove the doubt from numbers such as 0,123: no group of thousands follows a zero."""
-    kinds, small = kinds.copy(), np.abs(values) < 1
-    kinds[small & (kinds == Kind.POINT_IN_DOUBT)] = Kind.POINT
-    kinds[small & (kinds == Kind.COMMA_IN_DOUBT)] = Kind.COMMA
+    kinds = kinds.copy()
+    for in_doubt, sure in (Kind.POINT_IN_DOUBT, Kind.POINT), (Kind.COMMA_IN_DOUBT, Kind.COMMA):
+        at = np.flatnonzero(kinds == in_doubt)
+        kinds[at[np.abs(values[at]) < 1]] = sure
     return kinds
 
 
 def kinds_in(kinds: Kinds) -> set[int]:
-    return set(np.flatnonzero(np.bincount(kinds)).tolist())
+    """Those that show a mark."""
+    present = kinds.tobytes()
+    return {kind for kind in range(Kind.POINT, Kind.COMMAS_GROUP + 1) if kind in present}
 
 
 def settle(

@@ -7,6 +7,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from fewpoint.errors import InputError
 from fewpoint.files.cells import Kind, parse
+from fewpoint.files.choices import Choice, listed, matches
 from fewpoint.files.grid import Grid
 
 # How a zip archive (xlsx, ods) and an xls file begin.
@@ -22,13 +23,39 @@ class Workbook:
             raise self._unreadable(error) from None
         self.names = self._book.sheet_names
 
-    def grid(self, name: str) -> Grid:
+    def choose(self, sheet: Choice | None) -> tuple[str, Grid]:
+        """The sheet given, or else the only one with a table on it."""
+        if sheet is not None:
+            numbers = range(1, len(self.names) + 1)
+            if not (found := matches(sheet, [(name,) for name in self.names], numbers)):
+                raise InputError(
+                    f"{self._source} has no sheet {sheet!r}. It has: {self._listed(self.names)}."
+                )
+            return self.names[found[0]], self._grid(self.names[found[0]])
+        # A cover sheet may hold a number or two; it competes only with sheets that hold no more.
+        grids = {name: self._grid(name) for name in self.names}
+        substance = {name: grid.substance() for name, grid in grids.items()}
+        if not (best := max(substance.values(), default=0)):
+            raise InputError(f"{self._source} holds no rows of numbers.")
+        names = [name for name in grids if substance[name] == best]
+        if len(names) > 1:
+            raise InputError(
+                f"{self._source} has numbers on several sheets: {self._listed(names)}. "
+                "Choose with --sheet (sheet= in Python), by name or number."
+            )
+        return names[0], grids[names[0]]
+
+    def _listed(self, names: list[str]) -> str:
+        return listed([f"{name} (sheet {self.names.index(name) + 1})" for name in names])
+
+    def _grid(self, name: str) -> Grid:
         try:
-            rows = self._book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = sheet.to_python(skip_empty_area=False)
         except CalamineError as error:
             raise self._unreadable(error) from None
         shape = (len(rows), len(rows[0]) if rows else 0)
-        kinds, has_unit = np.zeros(shape, np.uint8), np.zeros(shape, bool)
+        kinds, has_unit = np.zeros(shape, np.uint8, "F"), np.zeros(shape, bool, "F")
         values = np.full(shape, np.nan, order="F")
         for at, column in enumerate(zip(*rows, strict=True)):
             stored = np.array([type(cell) in (float, int) for cell in column])

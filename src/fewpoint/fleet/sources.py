@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fewpoint.errors import InputError
+from fewpoint.files.choices import Choice, listed
 from fewpoint.files.grid import Indices
-from fewpoint.files.tables import Choice, Selection, read_table
+from fewpoint.files.tables import Selection, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods")
 
@@ -66,8 +67,9 @@ def _folder(folder: Path, columns: Columns) -> Source:
         return Unit(_as_text(name), path.name, _digest(path), partial(read, path))
 
     _refuse_twins(files)
-    listed = _as_text(", ".join(others[:5])) + f" and {len(others) - 5} more" * (len(others) > 5)
-    notes = [f"Passed over, as not named like a table: {listed}."] if others else []
+    notes = [f"Passed over, as not named like a table: {_as_text(listed(others, 5))}."] * bool(
+        others
+    )
     return Source(len(files), (unit(folder / name) for name in files), notes)
 
 
@@ -85,9 +87,19 @@ def _as_text(name: str) -> str:
 
 def _long_table(path: Path, unit: Choice, columns: Columns) -> Source:
     table = read_table(path, columns.sheet, columns.decimal)
-    chosen, data_lines, name_on = table.select_by_unit(unit, columns.x, columns.y)
+    try:
+        name_on = partial(table.cell, column=table.find(unit))  # as written: 007 and 7 are two
+    except InputError:
+        raise InputError(
+            f"{path} has no single column {unit!r} to name each row's unit. Choose it "
+            "with --unit (unit= in Python), or give a folder with one file per unit."
+        ) from None
+    found = table.choose({"unit": unit, "x": columns.x, "y": columns.y})
+    chosen, data_lines = table.select(found["x"].number, found["y"].number), table.lines
     names = {"": 0}
-    owners = np.fromiter((names.setdefault(name_on(n), len(names)) for n in data_lines), int)
+    owners = np.fromiter(
+        (names.setdefault(name_on(n), len(names)) for n in data_lines.tolist()), int
+    )
     owners = owners[np.isin(data_lines, chosen.lines)]
     # A name on one rejected line is a remark or a total. On several, it is a unit that failed.
     for name, count in Counter(name_on(line) for line, _ in chosen.left_out).items():
