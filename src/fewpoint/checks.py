@@ -31,14 +31,15 @@ def numbers(values: ArrayLike, name: str) -> Array:
 def finite(values: ArrayLike, name: str) -> Array:
     """An array of any shape, free of NaN, infinities and overload codes."""
     array = numbers(values, name)
-    usable = np.abs(array) < OVERLOAD
-    if not usable.all():
-        where = np.argwhere(~usable)[0]
-        value = array[tuple(where)]
-        place = f"{name}[{', '.join(map(str, where))}]" if array.ndim else name
-        kind = "a meter's overload code" if np.isfinite(value) else "not a finite number"
-        raise InputError(f"{place} is {value:g}, which is {kind}. Correct it or leave it out.")
-    return array
+    flat = array.ravel("K")
+    # A small sum of squares clears every value in one pass, with no scratch array.
+    if np.vdot(flat, flat) < OVERLOAD**2 or (usable := np.abs(array) < OVERLOAD).all():
+        return array
+    where = np.argwhere(~usable)[0]
+    value = array[tuple(where)]
+    place = f"{name}[{', '.join(map(str, where))}]" if array.ndim else name
+    kind = "a meter's overload code" if np.isfinite(value) else "not a finite number"
+    raise InputError(f"{place} is {value:g}, which is {kind}. Correct it or leave it out.")
 
 
 def number(value: Any, name: str) -> float:
