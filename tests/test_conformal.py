@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -19,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
-from fewpoint import Conformal, InputError
+from fewpoint import Conformal, Fly, InputError
 from fewpoint.conformal import rows
 from fewpoint.conformal.ranks import TooFewRowsWarning
 
@@ -131,6 +132,34 @@ def test_a_dataframe_reaches_the_pipeline_untouched(difficulty):
     assert frame.equals(before) and not hasattr(pipeline[-1], "coef_")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [Ridge(), HistGradientBoostingRegressor(max_iter=3)])
+def test_a_series_with_the_fitted_columns_is_one_row(model):
+    X, y = curved(60)
+    frame = pd.DataFrame({"load": X[:, 0], "heat": X[:, 1]})
+    if not isinstance(model, Ridge):
+        frame["maker"] = pd.Categorical(np.where(y > 1, "ab", "cd"))
+    wrapped = Conformal(model, "distance", folds=2).fit(frame, y)
+    for at in (y.argmin(), y.argmax()):
+        expected = wrapped.interval(frame).upper[[at]]
+        assert wrapped.interval(frame.iloc[at]).upper == pytest.approx(expected)
+        assert wrapped.interval(frame.iloc[at][::-1]).upper == pytest.approx(expected)
+    with pytest.raises(InputError, match="flat list"):
+        wrapped.interval(frame.load[: frame.shape[1]])
+
+
+@pytest.mark.parametrize("estimator", [Conformal(Ridge(), "constant"), Fly()])
+def test_a_series_is_one_row_of_an_array_too(estimator):
+    X, y = curved(30)
+    assert estimator.fit(X, y).predict(pd.Series(X[3])) == pytest.approx(estimator.predict(X[3:4]))
+
+
+def test_a_second_fit_forgets_the_columns_of_the_first():
+    X, y = curved(30)
+    wrapped = Conformal(zero, "constant").fit(X, y).fit(X[:, 0], y)
+    assert wrapped.interval(X[:5, 0]).upper == pytest.approx([np.sort(np.abs(y))[27]] * 5)
+
+
 def test_the_default_learns_from_a_text_column():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"maker": rng.choice(["quiet", "loud"], 300)})
@@ -228,6 +257,14 @@ def test_follows_the_conventions_of_scikit_learn():
         (lambda X, y: Conformal(Ridge()).fit(X, y, calibration=X), "pair"),
         (lambda X, y: Conformal(Ridge()).fit(X, y, (X[:0], y[:0])), "calibration X has no rows"),
         (lambda X, y: Conformal(Ridge()).fit(X, y, (X[:, :1], y)), "expecting 2"),
+        (lambda X, y: Conformal(GradientBoostingRegressor()).fit(y, X), "swapped"),
+        (lambda X, y: Conformal(Ridge()).fit(X, y, (y, pd.DataFrame(X))), "swapped"),
+        (lambda X, y: Conformal(GradientBoostingRegressor()).fit(X[:, 0], y), "needs columns"),
+        (lambda X, y: Conformal(Ridge()).fit(pd.Series(y), y), "needs columns"),
+        (lambda X, y: Conformal(Ridge()).fit(X * np.nan, y), "model failed.*NaN"),
+        (lambda X, y: Conformal(zero, "constant").fit(X, y).interval(X[0]), r"\[row\] for one row"),
+        (lambda X, y: Conformal(zero, "constant").fit(X, y).interval({"a": 1}), "is a dict"),
+        (lambda X, y: Conformal(zero, "constant").fit(X, y).interval(X).covers(y[1:]), "29 values"),
         (lambda X, y: Conformal(lambda X: X).fit(X, y), "prediction must be one column"),
         (lambda X, y: Conformal(lambda X: [1]).fit(X, y), "one number for each row"),
         (lambda X, y: Conformal(zero, "constant").fit(X, y).interval(X, 90), "between 0 and 1"),

@@ -9,7 +9,8 @@ from fewpoint.checks import Array
 from fewpoint.conformal import rows
 from fewpoint.conformal.model import Training
 from fewpoint.conformal.process import ResidualProcess
-from fewpoint.conformal.rows import NumericView, Positions, Rows
+from fewpoint.conformal.rows import Positions, Rows
+from fewpoint.conformal.view import NumericView
 from fewpoint.errors import needs_extra
 
 with needs_extra("learn"):
@@ -77,7 +78,7 @@ def _out_of_fold(training: Training) -> tuple[Positions, Array]:
     positions, guesses = np.empty(0, np.intp), np.empty(0)
     for kept, held_out in rows.folds(len(training.y), _FOLDS, training.seed):
         if wanted := _MOST_ROWS - len(positions):
-            guess = training.refitted(kept).predict(rows.take(training.X, held_out[:wanted]))
+            guess = training.only(kept).model.predict(rows.take(training.X, held_out[:wanted]))
             positions, guesses = np.r_[positions, held_out[:wanted]], np.r_[guesses, guess]
     return positions, guesses
 

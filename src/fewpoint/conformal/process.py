@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from fewpoint.checks import Array
+from fewpoint.models.threads import one_thread
 
 _TUNING_ROWS = 300
 _TUNING_STEPS = 60
@@ -20,6 +21,7 @@ class ResidualProcess:
     Takes shuffled rows, with inputs and targets on a scale of about 1.
     """
 
+    @one_thread()
     def __init__(self, inputs: Array, guess: Array, y: Array) -> None:
         settings = _tune(inputs[:_TUNING_ROWS], guess[:_TUNING_ROWS], y[:_TUNING_ROWS])
         self._trust, self._noise = settings[0], np.exp(settings[1])
@@ -32,6 +34,7 @@ class ResidualProcess:
         self.held_out_mean = y - self._weights / precision.diagonal()
         self.held_out_std = precision.diagonal() ** -0.5
 
+    @one_thread()
     def predict(self, inputs: Array, guess: Array) -> Array:
         """Two columns: the mean, and the std up to a factor."""
         kernel = _matern(inputs * self._rates, self._inputs)[0]
@@ -72,10 +75,13 @@ def _matern(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _factorise(kernel: Array, noise: float) -> tuple[Array, Array]:
-    """The covariance's Cholesky factor and its inverse, all of which the gradient needs."""
-    factor = cholesky(kernel + noise * np.eye(len(kernel)), lower=True, check_finite=False)
+    """The covariance's Cholesky factor and its whole inverse. The kernel is overwritten."""
+    kernel.flat[:: len(kernel) + 1] += noise
+    factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
     half = lapack.dpotri(factor, lower=True)[0]
-    return factor, half + half.T - np.diag(half.diagonal())
+    inverse = half + half.T
+    np.fill_diagonal(inverse, half.diagonal())
+    return factor, inverse
 
 
 def _cost(settings: Array, inputs: Array, guess: Array, y: Array) -> tuple[float, Array]:

@@ -6,7 +6,9 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fewpoint import checks
 from fewpoint.checks import Array
+from fewpoint.errors import InputError
 
 
 class Guarantee(StrEnum):
@@ -32,5 +34,8 @@ class Interval:
 
     def covers(self, y: ArrayLike) -> NDArray[np.bool_]:
         """Whether each value lies within its bounds."""
-        y = np.reshape(y, np.shape(self.lower))
+        y = checks.numbers(y, "y")
+        if y.size != (count := np.size(self.lower)):
+            raise InputError(f"y has {y.size} values for {count} intervals. Give one for each.")
+        y = y.reshape(np.shape(self.lower))
         return (self.lower <= y) & (y <= self.upper)

@@ -1,13 +1,10 @@
-"""Rows of any kind (arrays, lists, DataFrames, sparse matrices), and a numeric view of them."""
+"""Rows of any kind: arrays, lists, DataFrames, sparse matrices."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from fewpoint import checks
 from fewpoint.checks import Array
@@ -19,8 +16,6 @@ with needs_extra("learn"):
 Rows = Any
 Positions = NDArray[np.intp]
 
-_SPARSE_COLUMNS = 100
-_TEXT_LEVELS = 12
 _BLOCK_ROWS = 1024
 
 
@@ -28,24 +23,26 @@ def count(X: Rows) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
+def is_flat(X: Rows) -> bool:
+    """Whether each row is one item, such as a number or a document, and there are no columns."""
+    return len(X.shape) == 1 if hasattr(X, "shape") else np.isscalar(X[0])
+
+
 def checked(X: Rows, name: str = "X") -> Rows:
     """X itself wherever `take` can index it, as it can every array, list and DataFrame."""
     try:
+        if type(X) in (str, dict):  # a length, but no rows
+            raise TypeError
         (X,) = indexable(X)
         size = count(X)
     except TypeError:
-        raise InputError(f"{name} must hold one row per measurement, but is {X!r}.") from None
+        raise InputError(
+            f"{name} must hold one row per measurement, but is a {type(X).__name__}. "
+            "Give an array, a list of rows or a DataFrame."
+        ) from None
     if not size:
         raise InputError(f"{name} has no rows. Give at least one.")
     return X
-
-
-def column(values: Any, name: str) -> Array:
-    """`checks.column`, skipped where one pass with no scratch array shows that all is well."""
-    array = checks.numbers(values, name)
-    with np.errstate(all="ignore"):
-        sound = array.ndim == 1 and array @ array < 1e60
-    return array if sound else checks.column(array, name)
 
 
 def take(X: Rows, positions: Positions | slice) -> Rows:
@@ -55,7 +52,13 @@ def take(X: Rows, positions: Positions | slice) -> Rows:
 
 def paired(X: Rows, y: Any, prefix: str = "") -> tuple[Rows, Array]:
     """Rows that `take` can index, and one finite target for each."""
-    X, targets = checked(X, f"{prefix}X"), column(y, f"{prefix}y")
+    X = checked(X, f"{prefix}X")
+    if is_flat(X) and getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
+        raise InputError(
+            f"{prefix}X is a single column and {prefix}y has {y.shape[1]} columns, so they look "
+            "swapped. Give the inputs first and the target second."
+        )
+    targets = checks.column(y, f"{prefix}y")
     if count(X) != len(targets):
         raise InputError(
             f"{prefix}y has {len(targets)} values for {count(X)} rows. Give one for each row."
@@ -80,54 +83,3 @@ def in_blocks(compute: Callable[..., Array], *arrays: Any) -> Array:
     return np.concatenate(
         [compute(*(array[start : start + _BLOCK_ROWS] for array in arrays)) for start in starts]
     )
-
-
-class NumericView:
-    """Standardised numbers for the difficulty signals. The model itself never sees them.
-
-    A gap becomes the column's mean, and text becomes indicators of its commonest values.
-    """
-
-    def __init__(self, X: Rows) -> None:
-        self._busiest: Positions | slice = slice(None)
-        if sparse.issparse(X):
-            self._busiest = np.argsort(-np.ravel((X != 0).sum(0)))[:_SPARSE_COLUMNS]
-        cells = self._cells(X)
-        self._levels = [] if cells.dtype != object else _common_text(cells)
-        known = np.ma.masked_invalid(self._numbers(cells))
-        self._mean = known.mean(0).filled(0)
-        self._std = np.where(known.ptp(0).filled(0) > 0, known.std(0).filled(0), np.inf)
-
-    def __call__(self, X: Rows) -> Array:
-        numbers = self._numbers(self._cells(X))
-        offsets = np.where(np.isfinite(numbers), numbers - self._mean, 0)
-        return np.clip(offsets / self._std, -1e6, 1e6)
-
-    def _cells(self, X: Rows) -> NDArray[Any]:
-        if sparse.issparse(X):
-            return X.tocsr()[:, self._busiest].toarray()
-        cells = np.asarray(X, dtype=None if hasattr(X, "shape") else object)
-        cells = cells if cells.dtype.kind in "biufmM" else cells.astype(object)
-        return cells.reshape(len(cells), -1)
-
-    def _numbers(self, cells: NDArray[Any]) -> Array:
-        indicators = [
-            [isinstance(cell, str) and cell == text for cell in cells[:, at]]
-            for at, text in self._levels
-        ]
-        if cells.dtype == object:
-            cells = np.frompyfunc(lambda cell: cell if isinstance(cell, Real) else np.nan, 1, 1)(
-                cells
-            )
-        return np.column_stack([cells.astype(float), *indicators])
-
-
-def _common_text(cells: NDArray[Any]) -> list[tuple[int, str]]:
-    return [
-        (at, text)
-        for at, values in enumerate(cells.T)
-        for text, times in Counter(v for v in values if isinstance(v, str)).most_common(
-            _TEXT_LEVELS
-        )
-        if times > 1
-    ]

@@ -7,11 +7,11 @@ from fewpoint import checks
 from fewpoint.checks import Array
 from fewpoint.conformal import rows
 from fewpoint.conformal.bands import CrossBand, SplitBand
-from fewpoint.conformal.estimators import check_columns, check_fitted, check_target
+from fewpoint.conformal.estimators import learn_columns, ready_to_predict, same_columns
 from fewpoint.conformal.model import Model, Training
 from fewpoint.conformal.results import Interval
 from fewpoint.conformal.rows import Rows
-from fewpoint.conformal.signals import Difficulty, Shape, learn_shape, learns_from_rows
+from fewpoint.conformal.signals import Difficulty, learn_shape
 from fewpoint.errors import InputError, needs_extra
 
 with needs_extra("learn"):
@@ -47,58 +47,47 @@ class Conformal(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Rows, y: Any, calibration: tuple[Rows, Any] | None = None) -> Self:
         """Learn from X and y, and score `calibration`, a pair (X, y); without it, cross-fit."""
         unfitted = Model.of(self.model, self.prefit)
-        X, y = rows.paired(X, check_target(y))
-        check_columns(self, X, reset=True)
-        model = unfitted.fitted(X, y)
+        seed = checks.whole(self.random_state, "random_state", least=0)
+        training = Training(unfitted, *learn_columns(self, X, y), seed)
         self._band: SplitBand | CrossBand
         if calibration is not None:
-            held_out = self._checked(calibration)
-            self._band = SplitBand(model, self._shape(unfitted, model, X, y), *held_out)
-        elif model.frozen and not learns_from_rows(self.difficulty):
-            self._band = SplitBand(model, self._shape(unfitted, model, X, y), X, y)
+            self._band = self._split(training, *self._checked(calibration))
+        elif unfitted.frozen and (callable(self.difficulty) or self.difficulty == "constant"):
+            self._band = self._split(training, training.X, training.y)  # nothing learns from them
         else:
-            self._band = self._cross_fitted(unfitted, X, y)
-        self._model, self.model_, self.scores_ = model, model.inner, self._band.scores
+            self._band = self._cross_fitted(training)
+        self._model = training.model
+        self.model_, self.scores_ = self._model.inner, self._band.scores
         return self
 
     def predict(self, X: Rows) -> Array:
         """The model's own prediction. A recentred interval need not contain it."""
-        X = self._ready_for(X)
+        X = ready_to_predict(self, X)
         return self._model.predict(X)
 
     def interval(self, X: Rows, coverage: float = 0.9) -> Interval:
         """Bounds that hold a new target with this probability, on average over rows and fits."""
-        X = self._ready_for(X)
+        X = ready_to_predict(self, X)
         return self._band.interval(X, checks.probability(coverage))
 
-    def _shape(self, unfitted: Model, model: Model, X: Rows, y: Array) -> Shape:
-        seed = checks.whole(self.random_state, "random_state", least=0)
-        return learn_shape(self.difficulty, Training(unfitted, model, X, y, seed))
+    def _split(self, training: Training, X: Rows, y: Array) -> SplitBand:
+        shape = learn_shape(self.difficulty, training)
+        return SplitBand(training.model, shape, X, y)
 
-    def _cross_fitted(self, unfitted: Model, X: Rows, y: Array) -> CrossBand:
+    def _cross_fitted(self, training: Training) -> CrossBand:
+        X, y = training.X, training.y
         if len(y) < 2:
             raise InputError("1 sample cannot be both fitted and held out. Give more rows.")
-        parts = checks.whole(self.folds, "folds", least=2)
-        seed = checks.whole(self.random_state, "random_state", least=0)
-        bands = []
-        for kept, held_out in rows.folds(len(y), parts, seed):
-            known = rows.take(X, kept), y[kept]
-            model = unfitted.fitted(*known)
-            shape = self._shape(unfitted, model, *known)
-            bands.append(SplitBand(model, shape, rows.take(X, held_out), y[held_out]))
-        return CrossBand(bands)
+        folds = rows.folds(len(y), checks.whole(self.folds, "folds", least=2), training.seed)
+        return CrossBand(
+            [self._split(training.only(kept), rows.take(X, out), y[out]) for kept, out in folds]
+        )
 
     def _checked(self, calibration: tuple[Rows, Any]) -> tuple[Rows, Array]:
         if not isinstance(calibration, tuple | list) or len(calibration) != 2:
             raise InputError("calibration must be a pair: calibration=(X_held_out, y_held_out).")
         X, y = rows.paired(*calibration, prefix="calibration ")
-        check_columns(self, X)
-        return X, y
-
-    def _ready_for(self, X: Rows) -> Rows:
-        check_fitted(self)
-        check_columns(self, X)
-        return rows.checked(X)
+        return same_columns(self, X, "calibration X"), y
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "scores_")

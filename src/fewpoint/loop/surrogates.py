@@ -10,8 +10,7 @@ from fewpoint.conformal import rows
 from fewpoint.conformal.model import Model
 from fewpoint.conformal.process import ResidualProcess
 from fewpoint.conformal.results import Interval
-from fewpoint.conformal.rows import NumericView
-from fewpoint.conformal.signals import final_step, offers_std
+from fewpoint.conformal.view import NumericView
 from fewpoint.conformal.wrapper import Conformal
 from fewpoint.errors import InputError
 from fewpoint.models.fly import Fly
@@ -86,9 +85,10 @@ def as_surrogate(choice: Any, seed: int) -> Surrogate:
                 f"There is no surrogate {choice!r}. Use {', '.join(named)} or a model."
             )
         choice = named[choice]
-    if Model.of(choice, prefit=False).frozen:
+    if (model := Model.of(choice, prefit=False)).frozen:
         raise InputError("A surrogate must learn from the measurements. Give it a fit(X, y).")
-    signal = "std" if offers_std(choice) else "distance"
-    if isinstance(final_step(choice), Fly):
+    if isinstance(model.final_step, Fly):
         signal = "novelty"
+    else:
+        signal = "std" if model.offers_std else "distance"
     return Conformal(choice, signal, folds=_FOLDS, random_state=seed)

@@ -9,8 +9,9 @@ from scipy import linalg, sparse
 from fewpoint import checks
 from fewpoint.checks import Array
 from fewpoint.conformal import rows
-from fewpoint.conformal.estimators import check_fitted, check_table, check_target
+from fewpoint.conformal.estimators import dense_numbers, learn_columns, ready_to_predict
 from fewpoint.errors import InputError, needs_extra
+from fewpoint.models.threads import one_thread
 
 with needs_extra("learn"):
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -48,8 +49,10 @@ class Fly(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.compartments = compartments
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        table, y = rows.paired(check_table(self, X, reset=True), check_target(y))
+        X, y = learn_columns(self, X, y)
+        table = dense_numbers(X)
         rng = np.random.default_rng(checks.whole(self.random_state, "random_state", least=0))
         self._wire(table.shape[1], rng)
         self._low, span = table.min(0), np.ptp(table, axis=0)
@@ -68,7 +71,7 @@ class Fly(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         halves = [rng.permutation(self.cells)[: self.cells // 2] for _ in range(compartments)]
         # Half of the cells carry half of the code's power, so they take half of the ridge.
         self.readouts_ = _readouts(code, y, halves, self.ridge_ / 2)
-        self._remember(code[:_REMEMBERED_ROWS])
+        self._memory = code[:_REMEMBERED_ROWS].T.tocsr()
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -80,13 +83,18 @@ class Fly(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def code(self, X: ArrayLike) -> Code:
         """The Kenyon cells' activity: a sparse matrix with one row of length 1 for each of X."""
-        check_fitted(self)
-        return self._code(check_table(self, X), self.width_)
+        return self._code(dense_numbers(ready_to_predict(self, X)), self.width_)
 
     def novelty(self, X: ArrayLike) -> Array:
         """From 0, for a code met in training, to 1, for one that shares no cell with any."""
         likeness = rows.in_blocks(lambda code: self._likeness(code).max(1), self.code(X))
         return np.maximum(1 - likeness, 0)
+
+    def usual_novelty(self) -> float:
+        """That of a training row among the others, on average."""
+        likeness = self._likeness(self._memory.T.tocsr())
+        np.fill_diagonal(likeness, 0)
+        return float(np.maximum(1 - likeness.max(1), 0).mean())
 
     def _wire(self, inputs: int, rng: np.random.Generator) -> None:
         cells = checks.whole(self.cells, "cells", least=2)
@@ -117,12 +125,6 @@ class Fly(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
         blocks = np.array_split(table, -(-len(table) // _BLOCK_ROWS))
         return sparse.vstack([encode(block) for block in blocks], format="csr")
-
-    def _remember(self, code: Code) -> None:
-        self._memory = code.T.tocsr()
-        likeness = self._likeness(code)
-        np.fill_diagonal(likeness, 0)
-        self.usual_novelty_ = float(np.maximum(1 - likeness.max(1), 0).mean())
 
     def _likeness(self, code: Code) -> Array:
         return (code @ self._memory).toarray()
