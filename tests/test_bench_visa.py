@@ -49,9 +49,9 @@ def mock(tmp_path):
 
 
 def edit(mock, old, new):
-    text = mock.file.read_text()
+    text = mock.file.read_text("utf-8")
     assert old in text
-    mock.file.write_text(text.replace(old, new, 1))
+    mock.file.write_text(text.replace(old, new, 1), "utf-8")
 
 
 def opening(**options):
@@ -200,7 +200,7 @@ def test_a_command_that_the_source_rejects_is_not_measured(mock):
         ("settle", "setle", "Use settle"),
         ("0.03", "-1", "settle"),
         ("{value}", "{x}", "{value}"),
-        ("[meter]", '[meter]\nunit = "mV"', "run is in V"),
+        ('unit = "V"', 'unit = "mV"', "run is in V"),
         ("[meter]", "[meter", "line"),
         ("[meter]", "[meter]\ntimeout = inf", "timeout"),
         ("[meter]", '[meter]\nerrors = "ERR?"', "second errors"),
@@ -220,6 +220,18 @@ def test_nothing_is_commanded_if_an_instrument_is_silent(mock):
     with pytest.raises(InputError, match="cannot be reached"):
         drive_bench(opening(), mock.file)
     assert set(mock.heard) <= {"*IDN?"}
+
+
+@pytest.mark.parametrize(("units", "said"), [(("K", "V"), "in °C"), (("°C", "mV"), "in V")])
+def test_the_mock_states_its_units(mock, units, said):
+    with pytest.raises(InputError, match=f"{said}, but the run"):
+        drive_bench(Session(SENSOR.range, 0.01, units=units), mock.file)
+
+
+def test_the_mock_of_another_sensor_replaces_the_file(mock):
+    with MockBench(SENSORS["hall"]) as other:
+        other.write_bench(mock.file)
+    assert 'unit = "mT"' in mock.file.read_text("utf-8")
 
 
 def test_the_mock_does_not_overwrite_an_edited_file(mock):

@@ -45,9 +45,9 @@ def read_bench(path: PathLike) -> tuple[Table, dict[str, Table]]:
         role: _instrument(found[role], role, *_ROLES[role]) for role in _ROLES if role in found
     }
     for name, table in found.get("conditions", {}).items():
-        role = _ROLES["source" if isinstance(table, dict) and "set" in table else "meter"]
-        heading = f"conditions.{name}"
-        tables[heading] = _instrument(table, heading, role[0] | _READS, role[1])
+        is_set = isinstance(table, dict) and "set" in table
+        kinds, command = (_SETS | _READS, "set") if is_set else (_READS, "read")
+        tables[f"conditions.{name}"] = _instrument(table, f"conditions.{name}", kinds, command)
     return part(found, PROCEDURE), tables
 
 
@@ -59,7 +59,9 @@ def _instrument(table: Any, heading: str, kinds: _Kinds, command: str) -> Table:
     where = f"[{heading}]"
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table, with an address and a command.")
-    _check(table, where, kinds, ["address", command, *["safe"] * (command == "set")])
+    _check(
+        table, where, kinds, ["address", "set", "safe"] if command == "set" else ["address", "read"]
+    )
     if "{value}" not in table.get("set", "{value}"):
         raise InputError(f'{where}: set must hold {{value}}, as in "VOLT {{value}}".')
     if not all(isinstance(c, str) for c in [*table.get("setup", ()), *table.get("finish", ())]):

@@ -8,11 +8,9 @@ from threading import Thread
 from types import SimpleNamespace
 from typing import Any
 
-from fewpoint.bench.runner import StoppedError, next_batch
+from fewpoint.bench.runner import Loop, OnStep, StoppedError, next_batch, session_of
 from fewpoint.errors import InputError, needs_extra
-from fewpoint.files.runs import Run
 from fewpoint.files.writing import PathLike
-from fewpoint.loop.session import Session
 from fewpoint.loop.steps import Outcome, Step
 
 with needs_extra("wasm"):
@@ -26,9 +24,7 @@ MOST_CALLS = 10_000  # a call costs the guest next to no fuel, whatever it costs
 _WORLD = "the controller world of sensor-calibration.wit"
 
 
-def run_component(
-    loop: Session | Run, path: PathLike, on_step: Callable[[Step], object] = lambda _: None
-) -> Step:
+def run_component(loop: Loop, path: PathLike, on_step: OnStep = lambda _: None) -> Step:
     """Returns the step that ended the run. `on_step` is given each one before it."""
     if conditions := loop.ledger.conditions:
         raise InputError(
@@ -46,7 +42,7 @@ def run_component(
 class _Host:
     """The functions of the `session` interface."""
 
-    def __init__(self, loop: Session | Run, on_step: Callable[[Step], object]) -> None:
+    def __init__(self, loop: Loop, on_step: OnStep) -> None:
         self._loop, self._on_step = loop, on_step
         self._step: Step | None = None  # until the next measurement
         self.end: Step | None = None
@@ -80,7 +76,7 @@ class _Host:
         )
 
     def _ard_hyperparameters(self) -> Any:
-        session = self._loop.session if isinstance(self._loop, Run) else self._loop
+        session = session_of(self._loop)
         if not session.has_fit:
             return None
         fit, record = session.calibration, wasmtime.component.Record()

@@ -23,9 +23,10 @@ repeats = 1
 [source]
 address = "{address}"
 set = "SOUR:LEV {{value}}"
+unit = "{sensor.units[0]}"
 safe = {safe:g}
-limits = [{low:g}, {high:g}]
-settle = 0.03
+limits = [{sensor.range[0]:g}, {sensor.range[1]:g}]
+settle = 0.03  # seconds
 errors = "SYST:ERR?"
 setup = ["*CLS", "OUTP ON"]
 finish = ["OUTP OFF"]
@@ -33,11 +34,14 @@ finish = ["OUTP OFF"]
 [reference]
 address = "{address}"
 read = "MEAS:REF?"
+unit = "{sensor.units[0]}"
 
 [meter]
 address = "{address}"
 read = "MEAS:SENS?"
+unit = "{sensor.units[1]}"
 """
+_VARYING = re.compile(rb"::\d+::|(safe|limits|unit) = .*")  # with the port and the sensor
 
 
 class MockBench(ThreadingTCPServer):
@@ -56,12 +60,10 @@ class MockBench(ThreadingTCPServer):
         self._errors: list[str] = []
 
     def write_bench(self, path: PathLike) -> None:
-        """Only an earlier mock's file is replaced, and only if nothing but its numbers differs."""
-        low, high = self.sensor.range
-        text = _BENCH.format(address=self.address, safe=self.safe, low=low, high=high).encode()
-        numbers = re.compile(rb"::\d+::|safe = .*|limits = .*")
-        same = numbers.sub(b"", text)
-        protect(path, lambda start: numbers.sub(b"", start) == same, 2 * len(text))
+        """Only an earlier mock's file is replaced, and only if it is otherwise as written."""
+        text = _BENCH.format(address=self.address, safe=self.safe, sensor=self.sensor).encode()
+        same = _VARYING.sub(b"", text)
+        protect(path, lambda start: _VARYING.sub(b"", start) == same, 2 * len(text))
         write_file(path, text)
 
     def answer(self, line: str) -> str | None:

@@ -1,37 +1,31 @@
 """Takes a session to its end, with plain functions doing the setting and the reading."""
 
-import logging
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean
-from typing import Any, TypeVar
+from typing import Any
 
 from fewpoint import checks
 from fewpoint.bench import runner
+from fewpoint.bench.attempts import Action, Attempts
 from fewpoint.bench.exits import ending_with
 from fewpoint.bench.route import Route
-from fewpoint.bench.runner import OnStep, StoppedError
+from fewpoint.bench.runner import Loop, OnStep, StoppedError
 from fewpoint.bench.source import Source
 from fewpoint.errors import InputError
-from fewpoint.files.runs import Run
-from fewpoint.loop.session import Session
 from fewpoint.loop.steps import Recommendation, Step
-from fewpoint.words import DIRECTION, TIME, counted
+from fewpoint.words import DIRECTION, TIME
 
-T = TypeVar("T")
-Action = Callable[[], object]
 Conditions = Mapping[str, Source | Callable[[], float]]
 
-_log = logging.getLogger("fewpoint")
 _INPUT, _READING = "the input", "the reading"
 _MOST_MISSES = 3
 _FARTHEST_MISS = 0.1  # of the range: a reference this far from the set point is not following it
 
 
 def drive(
-    loop: Session | Run,
+    loop: Loop,
     measure: Callable[..., Any],
     *,
     source: Source | None = None,
@@ -54,9 +48,11 @@ def drive(
 
 
 class Rig:
+    """Its arguments are those of `drive`. They are checked before anything is commanded."""
+
     def __init__(
         self,
-        loop: Session | Run,
+        loop: Loop,
         measure: Callable[..., Any],
         source: Source | None,
         conditions: Conditions,
@@ -66,10 +62,10 @@ class Rig:
     ) -> None:
         if not callable(measure) or not isinstance(source, Source | None):
             raise InputError("measure must be a function, and source a fewpoint.Source.")
-        session = loop.session if isinstance(loop, Run) else loop
+        session = runner.session_of(loop)
         self._loop, self._measure = loop, measure
         self._repeats = checks.whole(repeats, "repeats")
-        self._tries = 1 + checks.whole(retries, "retries", least=0)
+        self._attempt = Attempts(loop, retries)
         self._spans = {_INPUT: session.range, **session.limits.conditions}
         order = order or ("travel" if source else "ranked")
         self._route = Route(order, session.range)
@@ -111,15 +107,20 @@ class Rig:
             steps.append(step)
             on_step(step)
 
+        def arrange(points: Sequence[Recommendation]) -> Sequence[Recommendation]:
+            return self._route.arrange(points, self._loop.ledger)
+
         def work() -> Step:
             for action in setup:
-                self._retried("Setting up", action)
-            return runner.drive(self._loop, self._take, watch, self._arrange)
+                self._attempt("Setting up", action)
+            return runner.drive(self._loop, self._take, watch, arrange)
 
-        return ending_with(work, partial(self._make_safe, finish))
-
-    def _arrange(self, points: Sequence[Recommendation]) -> Sequence[Recommendation]:
-        return self._route.arrange(points, self._loop.ledger)
+        last: list[tuple[str, Action]] = [
+            (f"returning {name} to {source.safe:g}", partial(source.set, source.safe))
+            for name, source in self._sources.items()
+        ]
+        last += [("finishing", action) for action in finish]
+        return ending_with(work, partial(self._attempt.make_safe, last))
 
     def _take(self, point: Recommendation) -> dict[str, Any]:
         x = point.input_value
@@ -130,7 +131,7 @@ class Rig:
                 self._move(name, value)
         self._approach(x, passed)
         sample = partial(self._sample, wanted, passed)
-        samples = [self._retried(f"The reading at {x:g}", sample) for _ in range(self._repeats)]
+        samples = [self._attempt(f"The reading at {x:g}", sample) for _ in range(self._repeats)]
         means = {name: mean(one[name] for one in samples) for name in samples[0]}
         if self._knows_direction:
             means.setdefault(DIRECTION, self._route.direction)
@@ -142,7 +143,7 @@ class Rig:
             if has_source:
                 self._move(_INPUT, end)
             else:
-                self._retried(f"Going back to {end:g}", lambda: self._measure(end, **passed))
+                self._attempt(f"Going back to {end:g}", lambda: self._measure(end, **passed))
             route.arrive(end)
         if route.position is None and _INPUT in self._reads:
             route.position = self._look(_INPUT)
@@ -154,12 +155,12 @@ class Rig:
         source, (low, high) = self._sources[name], self._spans[name]
         if not low <= value <= high:
             raise StoppedError(f"{value:g} is outside the range of {name}, and was not commanded.")
-        self._retried(f"Setting {name} to {value:g}", partial(source.set, value))
+        self._attempt(f"Setting {name} to {value:g}", partial(source.set, value))
         self._levels[name] = value
         source.wait(partial(self._look, name))
 
     def _look(self, name: str) -> float:
-        return self._retried(f"Reading {name}", lambda: checks.number(self._reads[name](), name))
+        return self._attempt(f"Reading {name}", lambda: checks.number(self._reads[name](), name))
 
     def _sample(self, wanted: dict[str, float], passed: dict[str, float]) -> dict[str, float]:
         answer = self._measure(wanted[_INPUT], **passed)
@@ -172,45 +173,3 @@ class Rig:
             if abs(found[name] - wanted[name]) > _FARTHEST_MISS * (high - low):
                 raise InputError(f"{name} was set to {wanted[name]:g}, but is {found[name]:g}")
         return found
-
-    def _retried(self, what: str, action: Callable[[], T]) -> T:
-        for _ in range(self._tries):
-            try:
-                return action()
-            except StoppedError:
-                raise
-            except Exception as error:  # a user's function may fail in any way
-                cause, reason = error, f"{what} failed: {_said(error)}."
-            _log.warning(reason)
-            if isinstance(self._loop, Run):
-                self._loop.note_failure(reason)
-        raise StoppedError(f"{reason} Gave up after {counted(self._tries, 'attempt')}.") from cause
-
-    def _make_safe(self, finish: Sequence[Action]) -> None:
-        """Each action is tried whatever became of the others, and without touching the disk."""
-        actions: list[tuple[str, Action]] = [
-            (f"returning {name} to {source.safe:g}", partial(source.set, source.safe))
-            for name, source in self._sources.items()
-        ]
-        actions += [("finishing", action) for action in finish]
-        faults = []
-        for what, action in actions:
-            for _ in range(max(self._tries, 2)):
-                try:
-                    action()
-                    break
-                except Exception as error:
-                    fault = f"{what} failed: {_said(error)}."
-            else:
-                faults.append(fault)
-        if faults:
-            raise StoppedError(
-                f"{sys.exception() or ''} THE BENCH MAY NOT BE SAFE: {' '.join(faults)} "
-                "Make it safe by hand.".lstrip()
-            )
-
-
-def _said(error: Exception) -> str:
-    """The fault itself, without advice that is meant for someone who typed the value."""
-    text = str(error).removesuffix(" Correct it or leave it out.").rstrip(".")
-    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

@@ -14,7 +14,7 @@ _SIDES = {"travel": 0, "rising": 1, "falling": -1, "ranked": 0}
 
 class Route:
     def __init__(self, order: str, span: Span) -> None:
-        if order not in list(_SIDES):
+        if order not in _SIDES:
             raise InputError(f"There is no order {order!r}. Use one of: {', '.join(_SIDES)}.")
         self._order, self._side = order, _SIDES[order]
         self._start = span[self._side < 0]

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 from fewpoint.files.runs import Run
+from fewpoint.loop.session import Session
 from fewpoint.loop.steps import Outcome, Recommendation, Step
 
 # Answers "measure here" with the arguments of `add_measurement`.
 Measure = Callable[[Recommendation], dict[str, Any]]
 Arrange = Callable[[tuple[Recommendation, ...]], Iterable[Recommendation]]
 OnStep = Callable[[Step], object]
-
-
-class Loop(Protocol):
-    def next_iteration(self) -> Step: ...
-    def add_measurement(self, x: float, y: float) -> object: ...
+Loop = Session | Run
 
 
 class StoppedError(Exception):
     """Whatever does the measuring cannot or will not go on. The message says why."""
+
+
+def session_of(loop: Loop) -> Session:
+    return loop.session if isinstance(loop, Run) else loop
 
 
 def drive(

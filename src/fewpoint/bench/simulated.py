@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fewpoint.bench.runner import Measure
 from fewpoint.checks import Array, Span
-from fewpoint.loop.steps import Recommendation
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Sensor:
     curve: Callable[[Any], Array]
     noise_std: float
 
-    def rig(self, seed: int) -> Callable[[Recommendation], dict[str, Any]]:
+    def rig(self, seed: int) -> Measure:
         rng = np.random.default_rng(seed)
         return lambda at: {
             "x": at.input_value,

@@ -6,20 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from fewpoint.bench.attempts import Action
 from fewpoint.bench.benchfile import CONNECTION, MOVING, Table, part, read_bench
 from fewpoint.bench.instrument import Instrument
-from fewpoint.bench.rig import Action, Rig
-from fewpoint.bench.runner import OnStep
+from fewpoint.bench.rig import Rig
+from fewpoint.bench.runner import Loop, OnStep, session_of
 from fewpoint.bench.source import Source
 from fewpoint.errors import InputError
-from fewpoint.files.runs import Run
 from fewpoint.files.writing import PathLike
-from fewpoint.loop.session import Session
 from fewpoint.loop.steps import Step
 from fewpoint.words import same_unit
 
 
-def drive_bench(loop: Session | Run, path: PathLike, on_step: OnStep = lambda _: None) -> Step:
+def drive_bench(loop: Loop, path: PathLike, on_step: OnStep = lambda _: None) -> Step:
     """Take a session or a stored run to its end on the instruments that a bench.toml describes."""
     with _blaming(f"{path}:"):
         procedure, tables = read_bench(path)
@@ -56,7 +55,7 @@ class _Bench:
                 )
         self.instruments = {address: Instrument(**link) for address, link in links.items()}
 
-    def rig(self, loop: Session | Run, procedure: Table) -> Rig:
+    def rig(self, loop: Loop, procedure: Table) -> Rig:
         conditions = {
             heading.partition(".")[2]: self._source(heading, heading)
             if "set" in table
@@ -64,7 +63,7 @@ class _Bench:
             for heading, table in self._tables.items()
             if heading.startswith("conditions.")
         }
-        for name in (loop.session if isinstance(loop, Run) else loop).limits.conditions:
+        for name in session_of(loop).limits.conditions:
             if not isinstance(conditions.get(name), Source):
                 raise InputError(f"This run sets {name}. Give [conditions.{name}] a set command.")
         meter, source = self._reader("meter"), self._source("source", "reference")

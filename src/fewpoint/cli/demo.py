@@ -6,6 +6,7 @@ import click
 
 from fewpoint.cli import options, show
 from fewpoint.cli.drive import progress
+from fewpoint.cli.mock import SENSOR
 from fewpoint.words import quantity
 
 
@@ -48,7 +49,7 @@ def demo(seed: int, output: str | None, plot: str | None) -> None:
 @options.table
 @click.option(
     "--sensor",
-    type=click.Choice(["amplifier", "hall", "thermistor"]),
+    type=SENSOR,
     default="amplifier",
     show_default=True,
     help="The simulated sensor, if no file is given.",

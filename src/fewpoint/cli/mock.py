@@ -6,23 +6,20 @@ from contextlib import suppress
 import click
 
 from fewpoint.cli import show
-from fewpoint.errors import InputError
+
+# The names in `bench.simulated.SENSORS`, which --help must not load.
+SENSOR = click.Choice(["amplifier", "hall", "thermistor"])
 
 
 @click.command()
-@click.argument("sensor", default="thermistor")
+@click.argument("sensor", type=SENSOR, default="thermistor")
 @click.option("-o", "--output", default="mock.toml", show_default=True, help="The bench file.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
 def mock(sensor: str, output: str, port: int) -> None:
-    """Serve a simulated bench on this computer, to rehearse with.
-
-    SENSOR is thermistor, hall or amplifier.
-    """
+    """Serve a simulated bench on this computer, to rehearse with."""
     from fewpoint.bench.mock import MockBench
     from fewpoint.bench.simulated import SENSORS
 
-    if sensor not in SENSORS:
-        raise InputError(f"There is no sensor {sensor!r}. Use one of: {', '.join(SENSORS)}.")
     chosen = SENSORS[sensor]
     (low, high), (x_unit, y_unit) = chosen.range, chosen.units
     with MockBench(chosen, port) as bench, suppress(KeyboardInterrupt):
