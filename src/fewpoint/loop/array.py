@@ -29,10 +29,9 @@ class SensorArray:
     def next_iteration(self) -> dict[str, Step]:
         """The step of every sensor that has not failed."""
         steps = {}
-        for name, session in self.sessions.items():
+        for name, session in self._working.items():
             try:
-                if name not in self.failed:
-                    steps[name] = session.next_iteration()
+                steps[name] = session.next_iteration()
             except ValueError as error:  # InputError and LinAlgError both
                 self.fail(name, str(error))
         return steps
@@ -67,8 +66,11 @@ class SensorArray:
     @property
     def calibrations(self) -> dict[str, Calibration]:
         """Of the sensors that have a curve and have not failed."""
-        working = ((n, s) for n, s in self.sessions.items() if n not in self.failed)
-        return {name: session.calibration for name, session in working if session.has_fit}
+        return {name: s.calibration for name, s in self._working.items() if s.has_fit}
+
+    @property
+    def _working(self) -> dict[str, Session]:
+        return {name: s for name, s in self.sessions.items() if name not in self.failed}
 
     def _session(self, name: str) -> Session:
         if name not in self.sessions:

@@ -14,6 +14,7 @@ from fewpoint.fit.prior import Prior
 from fewpoint.loop.limits import Limits
 from fewpoint.loop.planning import after_measuring
 from fewpoint.models.axis import places_with_fine_ends
+from fewpoint.models.threads import one_thread
 
 MOST_POINTS = 100
 _EXCHANGES = 4
@@ -31,6 +32,7 @@ class FixedPlan:
     noise_std: float
 
 
+@one_thread()
 def fixed_plan(
     prior: Prior,
     points: int = 3,
