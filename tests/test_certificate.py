@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import struct
 from dataclasses import replace
 
@@ -244,6 +245,54 @@ def test_a_wild_reading_is_listed_only_if_it_was_left_out():
     kept = certified(fitted(X, y))
     assert not kept["excluded"]
     assert "keeps 1 reading judged wild" in words(kept)
+
+
+def by_hand(found):
+    """Each printed equation as a function, with its stated departure."""
+    (section,) = (s for s in found["sections"] if s["title"] == "Equations")
+    for _, text in section["blocks"][1]["fields"]:
+        if match := re.match(r"([xy]) = (.*)\nDeparts from the curve by at most ([^ ,]+)", text):
+            code = re.sub(r"(?<=\d) (?=[(xy])", "*", match[2]).replace("^", "**")
+            yield match[1], code, float(match[3])
+
+
+@given(
+    st.sampled_from([0, -50, -300, 3e6]),
+    st.sampled_from([0, 1e7]),
+    st.sampled_from([1, -1, 1e-3]),
+    st.floats(-1, 1),
+    st.sampled_from([None, "poly:3"]),
+)
+def test_the_printed_equations_keep_their_stated_departure(low, offset, gain, bend, model):
+    y = offset + gain * noisy(X + bend * np.sin(X / 60))
+    record = fitted(low + X, y, model)
+    x = low + np.random.default_rng(1).uniform(0, 100, 5000)
+    at = record.calibration.predict(x)
+    truth, stds = {"x": x, "y": at.mean}, {"y": at.std, "x": record.calibration.invert(at.mean).std}
+    equations = list(by_hand(certified(record)))
+    assert [wanted for wanted, _, _ in equations] == ["y", "x"]
+    for wanted, code, stated in equations:
+        departure = np.abs(eval(code, dict(truth)) - truth[wanted])
+        assert 0.5 * stated < departure.max() <= stated
+        assert model or (departure < 0.5 * stds[wanted]).all()
+
+
+def test_the_equations_are_for_the_conditions_given():
+    x, direction = np.tile(X, 2), np.repeat([1, -1], len(X))
+    record = fitted(x, noisy(x + 0.5 * direction), None, conditions={"direction": direction})
+    for at, reading in {"": 50, "direction=up": 50.5, "direction=down": 49.5}.items():
+        (_, forward, _), (_, back, _) = by_hand(certified(record, at=at))
+        assert eval(forward, {"x": 50}) == pytest.approx(reading, abs=0.02)
+        assert eval(back, {"y": reading}) == pytest.approx(50, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("y", "given"), [(X + 0.5 * np.abs(X - 40), []), (X * (100 - X) / 100, ["y"])]
+)
+def test_no_equation_is_given_that_would_mislead(y, given):
+    found = certified(fitted(X, noisy(y), None))
+    assert [wanted for wanted, _, _ in by_hand(found)] == given
+    assert "fewpoint apply" in words(found)
 
 
 def test_a_bare_calibration_invents_nothing():

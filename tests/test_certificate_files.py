@@ -13,7 +13,10 @@ from pypdf import PdfReader
 import fewpoint
 from fewpoint.cli import main
 from fewpoint.files.records import LeftOut, record_of
+from fewpoint.files.results import load_record
+from fewpoint.report import fonts, plots
 from fewpoint.report.certificate import Details, render
+from fewpoint.report.details import PRINTED
 
 HOSTILE = ["<script>", "*/", '#eval("6*7")', "=1+1", "$x^2$", "{{7*7}}", '"]\\', "-->", "a--b"]
 
@@ -101,6 +104,54 @@ def test_a_long_list_is_cut_in_print_and_leaves_no_empty_page(session):
     assert min(map(len, pages)) > 200
     assert "first 60 of 500" in "".join(pages)
     assert len(json.loads(render(record, "json"))["excluded"]) == 500
+
+
+@pytest.fixture
+def load_cell(tmp_path, monkeypatch):
+    """Writes cal.json from rows that rise and fall by turns."""
+    monkeypatch.chdir(tmp_path)
+
+    def fit(rows, name="load"):
+        x, direction = np.linspace(0, 50, rows), np.resize([1, -1], rows)
+        y = 0.04 * x - 2e-4 * direction + np.random.default_rng(0).normal(0, 2e-5, rows)
+        header = {"header": f"{name} (kN),output (V),way", "comments": "", "encoding": "utf-8"}
+        np.savetxt("cell.csv", np.c_[x, y, direction], delimiter=",", **header)
+        run("fit", "cell.csv", "--x", 1, "--y", 2, "--direction", 3, "-o", "cal.json")
+        return load_record("cal.json")
+
+    return fit
+
+
+def test_a_load_cell_with_every_detail_takes_two_pages(load_cell):
+    stated = dict.fromkeys(PRINTED, "Some words, as a laboratory would write them")
+    content = render(load_cell(44), "pdf", Details(**stated, tolerance="0.1 kN", resolution=1e-6))
+    assert len(PdfReader(BytesIO(content)).pages) == 2
+
+
+@pytest.mark.parametrize("excluded", [4, 8, 12, 16])
+def test_the_closing_lines_never_stand_alone(load_cell, excluded):
+    record = replace(load_cell(44), left_out=tuple(LeftOut(n, "blank") for n in range(excluded)))
+    assert "Method and record" in PdfReader(BytesIO(render(record, "pdf"))).pages[-1].extract_text()
+
+
+@pytest.mark.parametrize("rows", [40, 4000])
+def test_rising_and_falling_points_are_told_apart(load_cell, rows):
+    residuals = plots.calibration_figure(load_cell(rows)).axes[1]
+    drawn = {line.get_label().split(",")[0]: line for line in residuals.lines}
+    assert drawn["rising"].get_ydata().max() < 0 < drawn["falling"].get_ydata().min()
+    assert drawn["rising"].get_marker() != drawn["falling"].get_marker()
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize("installed", [True, False])
+def test_a_name_outside_the_usual_font_is_not_drawn_as_boxes(load_cell, monkeypatch, installed):
+    name = "\N{HIRAGANA LETTER NO}"  # which matplotlib has in another of its fonts
+    others = [f"{fonts.OWN_FOLDER}/STIXGeneral.ttf"] * installed
+    monkeypatch.setattr(fonts, "_installed", lambda: [__file__, *others])
+    figure = plots.calibration_figure(load_cell(20, name))
+    plots.to_bytes(figure, "png")
+    assert figure.axes[0].get_xlabel() == f"{name if installed else 'input'} (kN)"
+    assert ("shows boxes" in run("certificate", "cal.json", "-o", "a.pdf")) != installed
 
 
 @pytest.mark.parametrize("kind", ["html", "pdf", "json"])

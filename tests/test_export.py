@@ -303,10 +303,12 @@ def test_the_command_replaces_an_export_but_nothing_else(kind, tmp_path):
     fewpoint.save(fitted("line"), saved := str(tmp_path / "cal.json"))
     output = tmp_path / f"sensor.{kind}"
     for _ in range(2):
-        result = CliRunner().invoke(main, ["export", saved, "-o", str(output), "--double"])
+        result = CliRunner().invoke(main, ["export", saved, "-o", str(output)])
         assert result.exit_code == 0
         assert "an error of at most" in result.output
-    assert output.read_bytes() == render(Record(fitted("line")), kind, double=True)
+    assert output.read_bytes() == render(Record(fitted("line")), kind)
+    result = CliRunner().invoke(main, ["export", saved, "-o", str(output), "--double"])
+    assert "Numbers are double" in result.output
     output.write_text("x,y\n1,2\n")
     result = CliRunner().invoke(main, ["export", saved, "-o", str(output)])
     assert (result.exit_code, output.read_text()) == (2, "x,y\n1,2\n")

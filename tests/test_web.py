@@ -22,6 +22,7 @@ from fewpoint.cli import main
 from fewpoint.files.records import record_of
 from fewpoint.files.results import load_record
 from fewpoint.files.runs import Run
+from fewpoint.report import plots
 from fewpoint.web import results
 from fewpoint.web.app import create_app
 from fewpoint.web.folder import Folder
@@ -176,7 +177,7 @@ def test_the_drawn_band_peaks_at_the_figure_in_the_verdict(goal):
         reading = rng.normal(x + 0.05 * x**2 + 0.2 * supply, 0.02)
         session.add_measurement(x, reading, conditions=point.conditions)
     record, axes = record_of(session), Figure().subplots()
-    results.draw_band(axes, record, session.state)
+    plots.draw_band(axes, record, session.state)
     band, line = (drawn.get_ydata() for drawn in axes.lines[:2])
     assert band.max() == pytest.approx(record.history[-1].precision)
     assert line[0] == pytest.approx(record.history[-1].goal)

@@ -41,4 +41,12 @@ def certificate(calibration: str, output: str, details: str | None, **given: Any
     show.say(f"Second column taken as: {found['reading_is']} (--reading-is changes that).")
     if missing := [name.replace("_", "-") for name, text in found["details"].items() if not text]:
         show.say(f"Shown as not given: {', '.join(missing)}.")
+    if output.lower().endswith(".pdf"):
+        from fewpoint.report.fonts import font_for
+
+        if lacking := [c for c in dict.fromkeys(str(found["sections"])) if not font_for(c)]:
+            show.say(
+                f"No installed font has {''.join(lacking[:10])}, so the PDF shows boxes. Install "
+                "one, such as Noto Sans CJK for Chinese or Japanese, or write .html."
+            )
     show.say(f"Wrote {output}.")

@@ -1,4 +1,4 @@
-"""The figures of a certificate: corrections, their uncertainty budget, and conformity."""
+"""The figures of a certificate: corrections and their uncertainty budget."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,6 @@ from fewpoint.report.request import Meaning, Request
 from fewpoint.words import DIRECTION, TIME
 
 COVERAGE = 0.95
-PASS, UNDECIDED, FAIL = "pass", "undecided", "fail"
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,18 +107,3 @@ def _of_input(request: Request, x: Array, reading: Array, expanded: Array) -> Ar
         reach = np.fmax(reach, np.abs(found.value - x))
         reach[np.isfinite(found.solutions).sum(axis=1) > 1] = np.inf
     return np.where(reach < np.ptp(fit.range), reach, np.nan)
-
-
-def error_and_guard(request: Request, results: Results) -> tuple[Array, Array]:
-    """A signal has no error of its own: once converted by the curve, its best estimate is 0."""
-    guard = results.expanded_of_input if request.tolerance_of_input else results.expanded
-    return np.abs(np.nan_to_num(results.correction)), np.where(np.isnan(guard), np.inf, guard)
-
-
-def decisions(request: Request, results: Results) -> list[str | None]:
-    """Guarded acceptance and rejection, with the expanded uncertainty as the guard band."""
-    error, guard = error_and_guard(request, results)
-    limit = request.tolerance
-    found = np.select([error + guard <= limit, error - guard > limit], [PASS, FAIL], UNDECIDED)
-    judged = results.in_range & (limit > 0)
-    return [str(word) if counts else None for word, counts in zip(found, judged, strict=True)]

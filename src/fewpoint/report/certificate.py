@@ -19,17 +19,16 @@ from fewpoint.report.contents import FORMAT, contents
 from fewpoint.report.details import Details
 from fewpoint.report.request import Meaning, Request
 
-__all__ = ["KINDS", "Details", "render", "save_certificate"]
+__all__ = ["Details", "render", "save_certificate"]
 
-KINDS = ("html", "pdf", "json")
 _TEMPLATES = files("fewpoint.report") / "certificate_templates"
 _EARLIER = re.compile(rf'({{\s*"format": "|<!doctype html>\s*<!-- |%PDF.*){FORMAT}'.encode(), re.S)
 
 
 def render(record: Record, kind: str, details: Details | None = None) -> bytes:
     """The certificate as the bytes of a file. `kind` is "html", "pdf" or "json"."""
-    if kind not in KINDS:
-        raise InputError(f"A certificate cannot be written as {kind!r}. Use {', '.join(KINDS)}.")
+    if kind not in _FORMS:
+        raise InputError(f"A certificate cannot be written as {kind!r}. Use {', '.join(_FORMS)}.")
     details = details or Details()
     request = Request.read(record, details)
     return _FORMS[kind](contents(request, details), request)
@@ -46,7 +45,7 @@ def save_certificate(
         raise InputError(
             f"A {type(source).__name__} cannot be certified. Give a session, run or calibration."
         )
-    if (kind := Path(path).suffix.lower()[1:]) not in KINDS:
+    if (kind := Path(path).suffix.lower()[1:]) not in _FORMS:
         raise InputError(f"A certificate cannot be {path}. End the name in .html, .pdf or .json.")
     protect(path, _EARLIER.match, 10**7)
     stated = Details.named(details)
@@ -74,13 +73,14 @@ def _pdf(found: dict[str, Any], request: Request) -> bytes:
     """The template is fixed and reads the contents as data, so no text can become markup."""
     with needs_extra("report"):
         import typst
-        from matplotlib import get_data_path
+
+        from fewpoint.report.fonts import OWN_FOLDER
 
     shown = {name: found[name] for name in ("format", "alerts", "details", "sections")}
     data = json.dumps(shown, ensure_ascii=False).encode(errors="replace").decode()
     inputs = {"contents": data} | {name: svg.decode() for name, svg in _figures(request).items()}
-    source, fonts = (_TEMPLATES / "certificate.typ").read_bytes(), f"{get_data_path()}/fonts/ttf"
-    return typst.compile(source, font_paths=[fonts], sys_inputs=inputs)  # type: ignore[misc]
+    source = (_TEMPLATES / "certificate.typ").read_bytes()
+    return typst.compile(source, font_paths=[OWN_FOLDER], sys_inputs=inputs)  # type: ignore[misc]
 
 
 def _figures(request: Request) -> dict[str, bytes]:
@@ -92,7 +92,7 @@ def _figures(request: Request) -> dict[str, bytes]:
     as_correction = request.meaning is Meaning.INDICATION
     drawn = {"curve": plots.band_figure(record, band.input, band.expanded, as_correction, limit)}
     if len(record.history) > 1:
-        drawn["history"] = plots.history_figure(record)
+        drawn["history"] = plots.panel(plots.draw_history, record, (9, 2.1))
     return {name: plots.to_bytes(figure, "svg") for name, figure in drawn.items()}
 
 

@@ -66,6 +66,9 @@ class Details:
         return cls(**values)
 
 
+PRINTED = {f.name: f.metadata["label"] for f in fields(Details) if f.metadata["printed"]}
+
+
 def read_details(path: str) -> Details:
     """From a TOML file whose keys are the fields' names, or the options' with their hyphens."""
     try:

@@ -1,36 +1,37 @@
 """Figures. They are built without pyplot, so no window opens and no global state changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from io import BytesIO
 from pathlib import Path
 from textwrap import fill
 
 import numpy as np
 
-from fewpoint.checks import Array
+from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError, needs_extra
 from fewpoint.files.records import Record
 from fewpoint.files.writing import PathLike, write_file
-from fewpoint.words import heading
+from fewpoint.loop.rules import State
+from fewpoint.words import DIRECTION, heading
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import TightLayoutEngine
+    from matplotlib.text import Text
+
+    from fewpoint.report import fonts
 
 CURVE, POINTS, WARNING = "#1f6fb2", "#222222", "#c8401e"
 _MOST_POINTS = 3000
-
-
-def label(name: str, unit: str) -> str:
-    """A dollar sign would start matplotlib's mathematics, and a control code would break SVG."""
-    text = "".join(c if c.isprintable() else " " for c in heading(name, unit))
-    return fill(text, 40, max_lines=2, placeholder="…").replace("$", r"\$")
+# By the sign of the direction: a name, a marker and a colour.
+_APPROACHES = {0: ("", "o", POINTS), 1: ("rising", "^", POINTS), -1: ("falling", "v", "#d9820b")}
 
 
 def calibration_figure(record: Record) -> Figure:
     """The curve, the residuals inside the band and, for a run, the way to its goal."""
     panels = 2 + (len(record.history) > 1)
-    figure = Figure(figsize=(4.2 * panels, 3.3), layout="constrained")
+    figure = Figure(figsize=(4.2 * panels, 3.3))
     curve, residuals, *progress = figure.subplots(1, panels)
     draw_curve(curve, record)
     draw_residuals(residuals, record)
@@ -43,7 +44,7 @@ def band_figure(
     record: Record, grid: Array, half: Array, as_correction: bool, tolerance: float
 ) -> Figure:
     """The curve and residuals in a band of the caller's. A tolerance of 0 is not drawn."""
-    figure = Figure(figsize=(9, 2.9), layout="constrained")
+    figure = Figure(figsize=(9, 2.6))
     curve, residuals = figure.subplots(1, 2)
     _curve(curve, record, grid, half, as_correction)
     if tolerance:
@@ -53,9 +54,10 @@ def band_figure(
     return figure
 
 
-def history_figure(record: Record) -> Figure:
-    figure = Figure(figsize=(9, 2.3), layout="constrained")
-    draw_history(figure.subplots(), record)
+def panel(draw: Callable[[Axes, Record], None], record: Record, size: Span) -> Figure:
+    """A figure of one plot. Its size is in inches."""
+    figure = Figure(figsize=size)
+    draw(figure.subplots(), record)
     return figure
 
 
@@ -73,36 +75,71 @@ def _band(record: Record) -> tuple[Array, Array]:
 
 
 def _curve(axes: Axes, record: Record, grid: Array, half: Array, as_correction: bool) -> None:
-    mean, (x, y, _) = record.calibration.mean(grid), _shown(record)
-    if as_correction:
-        mean, y = grid - mean, x - y
+    def shown(x: Array, y: Array) -> Array:
+        return x - y if as_correction else y
+
+    mean = shown(grid, record.calibration.mean(grid))
     axes.fill_between(grid, mean - half, mean + half, color=CURVE, alpha=0.2, linewidth=0)
-    axes.plot(x, y, ".", color=POINTS, markersize=_size(x))
+    _points(axes, record, shown, named=False)
     axes.plot(grid, mean, color=CURVE)
     name = "correction" if as_correction else record.names[1]
-    _frame(axes, record, "Curve", label(name, record.units[1]))
+    _frame(axes, record, "Curve", _label(name, record.units[1], "reading"))
 
 
 def _residuals(axes: Axes, record: Record, grid: Array, half: Array, sign: int) -> None:
-    fit, (x, y, every), checks = record.calibration, _shown(record), record.checks
+    def off(x: Array, y: Array) -> Array:
+        return sign * (y - record.calibration.mean(x))
+
+    data, checks = record.data, record.checks
     axes.fill_between(grid, -half, half, color=CURVE, alpha=0.2, linewidth=0, label="95% band")
     axes.axhline(0, color=CURVE, linewidth=0.8)
-    thinned = f"1 row in {every}" if every > 1 else None
-    axes.plot(x, sign * (y - fit.mean(x)), ".", color=POINTS, markersize=_size(x), label=thinned)
+    _points(axes, record, off, named=True)
     if len(checks):
-        axes.plot(checks.x, sign * (checks.y - fit.mean(checks.x)), "+", color=CURVE, label="check")
-    if len(record.data) and fit.wild:  # drawn at the edge, or they would flatten all else
-        wild = list(fit.wild[:_MOST_POINTS])
-        side = np.sign(record.data.y[wild] - fit.mean(record.data.x[wild]))
-        edge = 1.5 * half.max() * side * sign
-        axes.plot(record.data.x[wild], edge, "x", color=WARNING, label="wild, not to scale")
+        axes.plot(checks.x, off(checks.x, checks.y), "+", color=CURVE, label="check")
+    if len(data) and (wild := list(record.calibration.wild[:_MOST_POINTS])):
+        # Drawn at the edge, or they would flatten all else.
+        edge = 1.5 * half.max() * np.sign(off(data.x[wild], data.y[wild]))
+        axes.plot(data.x[wild], edge, "x", color=WARNING, label="wild, not to scale")
     _legend(axes)
-    _frame(axes, record, "Residuals", label("measured − curve", record.units[1]))
+    _frame(axes, record, "Residuals", _label("measured − curve", record.units[1], "residual"))
+
+
+def _points(
+    axes: Axes, record: Record, height: Callable[[Array, Array], Array], named: bool
+) -> None:
+    """The measurements that are not wild, thinned if they are many."""
+    if not len(record.data):
+        return
+    data = record.data.without(record.calibration.wild)
+    every, size = len(data) // _MOST_POINTS + 1, 3.5 if len(data) < 200 else 1.2
+    approach = np.sign(data.conditions.get(DIRECTION, 0 * data.x))
+    for sign in np.unique(approach)[::-1]:
+        (name, marker, colour), rows = _APPROACHES[sign], np.flatnonzero(approach == sign)[::every]
+        x, y = data.x[rows], data.y[rows]
+        if every > 1:
+            name = f"{name}, 1 row in {every}".removeprefix(", ")
+        axes.plot(x, height(x, y), marker, color=colour, markersize=size, label=name * named)
 
 
 def _legend(axes: Axes) -> None:
-    axes.margins(y=0.22)
-    axes.legend(loc="upper center", ncols=3, frameon=False, fontsize="small", columnspacing=1)
+    axes.margins(y=0.3)
+    spacing = {"columnspacing": 0.8, "handlelength": 1.2, "handletextpad": 0.4, "borderpad": 0}
+    axes.legend(loc="upper center", ncols=3, frameon=False, fontsize="small", **spacing)
+
+
+def draw_band(axes: Axes, record: Record, state: State) -> None:
+    """What a run has reached, in the goal's own terms and at the worst of any conditions."""
+    goal, target = state.goal, state.goal.target(state.calibration)
+    reached = state.precision.reshape(-1, len(state.grid)).max(axis=0)
+    axes.fill_between(state.grid, reached, color=CURVE, alpha=0.2, linewidth=0)
+    axes.plot(state.grid, reached, color=CURVE, label="reached")
+    axes.axhline(target, ls="--", color=WARNING, label=_label(f"goal, {record.goal}", "", "goal"))
+    axes.plot(state.x, 0 * state.x, "|", color=POINTS, markersize=12)
+    measure = "95% band, ±" if goal.kind == "tolerance" else "std of a reading"
+    _frame(axes, record, "Band against goal", _label(measure, goal.unit, measure))
+    _legend(axes)
+    # Where the curve is flat, a band in the input's unit has no bound.
+    axes.set_ylim(0, 1.35 * np.clip(reached.max(), target, 20 * target) or None)
 
 
 def draw_history(axes: Axes, record: Record) -> None:
@@ -110,7 +147,7 @@ def draw_history(axes: Axes, record: Record) -> None:
     axes.plot(
         counts, [step.precision for step in record.history], "o-", color=CURVE, label="reached"
     )
-    goal = label(f"goal, {record.goal}", "")
+    goal = _label(f"goal, {record.goal}", "", "goal")
     axes.plot(counts, [step.goal for step in record.history], "--", color=WARNING, label=goal)
     axes.update_datalim([(counts[0], 0)], updatex=False)  # so that the margin above is in scale
     axes.set(title="Progress", xlabel="measurements", ylabel="precision", ylim=(0, None))
@@ -119,18 +156,22 @@ def draw_history(axes: Axes, record: Record) -> None:
 
 
 def comparison_figure(counts: Sequence[int], active: Array, even: Array, unit: str) -> Figure:
-    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    figure = Figure(figsize=(5.5, 3.6))
     axes = figure.subplots()
     axes.plot(counts, even, "s--", color=POINTS, label="evenly spaced")
     axes.plot(counts, active, "o-", color=CURVE, label="active")
-    axes.set(
-        xlabel="measurements", ylabel=label("worst error", unit), xticks=counts, ylim=(0, None)
-    )
+    error = _label("worst error", unit, "error")
+    axes.set(xlabel="measurements", ylabel=error, xticks=counts, ylim=(0, None))
     axes.legend(frameon=False)
     return figure
 
 
 def to_bytes(figure: Figure, kind: str) -> bytes:
+    for text in figure.findobj(Text):
+        if (font := fonts.font_for(text.get_text())) != fonts.OWN:
+            text.get_fontproperties().set_file(font)
+    # A figure with a layout engine of its own is drawn twice.
+    TightLayoutEngine(pad=0.5, w_pad=1.5).execute(figure)
     image = BytesIO()
     figure.savefig(image, format=kind, dpi=110)
     return image.getvalue()
@@ -142,18 +183,15 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     write_file(path, to_bytes(figure, kind))
 
 
-def _shown(record: Record) -> tuple[Array, Array, int]:
-    sound = record.data.without(record.calibration.wild) if len(record.data) else record.data
-    every = len(sound) // _MOST_POINTS + 1
-    return sound.x[::every], sound.y[::every], every
-
-
-def _size(x: Array) -> float:
-    return 6 if len(x) < 200 else 2
-
-
 def _frame(axes: Axes, record: Record, title: str, y_label: str) -> None:
+    x_label = _label(record.names[0], record.units[0], "input")
     scale = "log" if record.calibration.log else "linear"
-    axes.set(
-        title=title, xlabel=label(record.names[0], record.units[0]), ylabel=y_label, xscale=scale
-    )
+    axes.set(title=title, xlabel=x_label, ylabel=y_label, xscale=scale)
+
+
+def _label(name: str, unit: str, role: str) -> str:
+    """The role stands in for a name that no installed font can write."""
+    text = next(filter(fonts.font_for, [heading(name, unit), heading(role, unit)]), role)
+    # A dollar sign would start matplotlib's mathematics, and a control code would break SVG.
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return fill(text, 40, max_lines=2, placeholder="…").replace("$", r"\$")

@@ -10,6 +10,7 @@ from fewpoint import checks
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.files.records import Record
+from fewpoint.models.axis import Axis
 from fewpoint.report.details import Details
 from fewpoint.words import parse_condition, parse_number, quantity, same_unit
 
@@ -41,6 +42,10 @@ class Request:
     resolution: float
     tolerance: float
     tolerance_of_input: bool
+
+    @property
+    def fine_grid(self) -> Array:
+        return Axis(self.measured, self.record.calibration.log).grid(1001)
 
     @classmethod
     def read(cls, record: Record, details: Details) -> "Request":

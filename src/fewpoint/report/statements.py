@@ -8,13 +8,12 @@ import numpy as np
 from fewpoint.calibration.curve import CHECK_CONFIDENCE
 from fewpoint.conformal.ranks import rows_needed
 from fewpoint.conformal.results import Guarantee
-from fewpoint.errors import InputError
 from fewpoint.files.records import Record
 from fewpoint.loop.steps import Outcome
 from fewpoint.report import budget
-from fewpoint.report.budget import COVERAGE, FAIL, PASS, UNDECIDED, Results
+from fewpoint.report.budget import COVERAGE
 from fewpoint.report.request import Meaning, Request
-from fewpoint.words import DIRECTION, TIME, counted, quantity, to_match
+from fewpoint.words import DIRECTION, TIME, counted, heading, quantity
 
 SCOPE = (
     "The results relate only to the item calibrated, as it was when measured. This certificate "
@@ -68,8 +67,6 @@ def alerts(request: Request) -> list[str]:
 
 
 def stop(record: Record) -> str:
-    if record.outcome is None:
-        return "The record holds no goal and no stopping rule, only a fit."
     verdict = record.verdict.removeprefix(" ".join(record.notes)).strip()
     if record.outcome is Outcome.RECOMMEND_NEXT:
         return f"It has not stopped yet. {verdict}"
@@ -84,7 +81,7 @@ def meaning(request: Request) -> str:
     return {
         Meaning.SIGNAL: f"The table gives the reading, {y}, to expect at each value of {x}. The "
         "two are not taken to be the same quantity, so there is no correction to add: convert a "
-        "reading with the curve.",
+        "reading as shown under Equations.",
         Meaning.INDICATION: f"The item's reading, {y}, is taken to indicate the reference value, "
         f"{x}. The correction is the reference value less the reading: add it to the reading.",
         Meaning.CORRECTION: f"{y} is taken to be the correction itself, the reference value less "
@@ -106,13 +103,13 @@ def coverage(request: Request) -> str:
     return (
         "U is the expanded uncertainty for one new reading: the combined standard uncertainty "
         f"times the coverage factor k = {factor:.2f}, for a coverage of about 95%. "
-        f"k comes from {origin}.{_held(request)}"
+        f"k comes from {origin}.{held(request)}"
     )
 
 
-def _held(request: Request) -> str:
-    held = " and ".join(f"{name} = {value:.10g}" for name, value in request.conditions.items())
-    return held and f" The figures are for {held}."
+def held(request: Request) -> str:
+    values = " and ".join(f"{name} = {value:.10g}" for name, value in request.conditions.items())
+    return values and f" The figures are for {values}."
 
 
 def guarantee(request: Request) -> str:
@@ -178,50 +175,20 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
     return lines
 
 
-def conformity(request: Request, dense: Results) -> dict[str, Any]:
-    """The decision over the whole measured range, which `dense` must cover."""
-    x_unit, y_unit = request.record.units
-    unit = x_unit if request.tolerance_of_input else y_unit
-    limit, found = f"±{quantity(request.tolerance, unit, 10)}", budget.decisions(request, dense)
-    if not dense.in_range.any():
-        raise InputError("Conformity cannot be judged at conditions outside those measured.")
-    decision = next(word for word in (FAIL, UNDECIDED, PASS) if word in found)
-    error, guard = budget.error_and_guard(request, dense)
-    worst = np.argmax(error - guard if decision == FAIL else error + guard)
-    where = f"The worst case is at {quantity(dense.input[worst], x_unit, 6)}, where"
-    band = f"U is {to_match(guard[worst], guard[worst], unit)}"
-    if request.meaning is Meaning.SIGNAL:
-        subject = "95% of inputs found with this curve are within {} of the true ones"
-        if not request.tolerance_of_input:
-            subject = "95% of readings are within {} of this curve"
-        rule = (
-            "The error left once the curve is applied is estimated as zero, so an input passes "
-            "if U is within the tolerance, and is otherwise undecided. This judges the item "
-            "together with this curve, and says nothing of its nominal response."
-        )
-    else:
-        subject = "the item's uncorrected indication is within {} of the reference value"
-        correction = to_match(dense.correction[worst], guard[worst], unit)
-        band = f"the correction is {correction} and {band}"
-        rule = (
-            "An input passes if the size of the correction plus U is within the tolerance, fails "
-            "if that size less U is beyond it, and is otherwise undecided."
-        )
-    if np.isinf(guard[worst]):
-        band = "a reading does not determine the input"
-    headline = {PASS: "Conforms", UNDECIDED: "Conformity not shown", FAIL: "Does not conform"}
-    return {
-        "decision": decision,
-        "tolerance": request.tolerance,
-        "unit": unit,
-        "statement": f"{headline[decision]}. The requirement is that {subject.format(limit)}, "
-        f"from {span(request.measured, x_unit)}. {where} {band}.{_held(request)}",
-        "rule": "Decision rule: guarded acceptance with a guard band w = U, as in the non-binary "
-        f"statement of ILAC-G8:09/2019, whose two conditional outcomes are here undecided. {rule} "
-        "Where an input passes, the chance that a reading there is out of tolerance is about 5% "
-        "at most, if the budget is complete. The item conforms only if it passes on a fine grid "
-        "across the measured range, as well as in the table. Decisions use unrounded figures.",
-    }
+def equations(request: Request) -> str:
+    x, y = map(heading, request.record.names, request.record.units)
+    said = [
+        f"x is {x} and y is {y}. An equation holds only within the measured range, and its "
+        "departure from the curve is not part of U."
+    ]
+    if request.conditions:
+        said.append(f"{held(request).strip()} A model's own formula is for typical conditions.")
+    if request.record.calibration.is_polynomial:
+        said.append("Each coefficient of the fitted formula is given ± its standard uncertainty.")
+    return " ".join(said) + (
+        " The curve itself is in the saved calibration or run: “fewpoint predict” gives y from x, "
+        "“fewpoint apply” gives x from y, and “fewpoint export” writes a lookup table."
+    )
 
 
 def method(record: Record) -> str:
@@ -239,8 +206,6 @@ def method(record: Record) -> str:
     if fit.wild and fit.wild_kept:
         wild = counted(len(fit.wild), "reading")
         said.append(f"Plain least squares keeps {wild} judged wild, as marked in the residuals.")
-    if fit.is_polynomial:
-        said.append("Each coefficient is given ± its standard uncertainty.")
     # Wild readings and check points have sections of their own.
     return " ".join(
         said + replace(record, calibration=replace(fit, wild=(), check_scores=())).notes

@@ -1,17 +1,21 @@
 """A calibration and a session in words and figures."""
 
-from fewpoint.calibration.curve import Calibration
 from fewpoint.files.records import Record
 from fewpoint.loop import messages
 from fewpoint.loop.session import Session
 from fewpoint.report.field_equations import field_equation
+from fewpoint.report.polynomials import written
 from fewpoint.words import quantity
 
 
 def summary(record: Record) -> list[tuple[str, str]]:
+    return figures(record) + equation(record)
+
+
+def figures(record: Record) -> list[tuple[str, str]]:
     fit, (x_unit, y_unit) = record.calibration, record.units
     band = fit.interval(fit.axis.grid(201))
-    half = (band.upper - band.lower) / 2
+    half = band.width / 2
     low, high = fit.range
     rows = [
         ("Model", f"{fit.model}: {fit.finding}" if fit.finding else fit.model),
@@ -29,17 +33,18 @@ def summary(record: Record) -> list[tuple[str, str]]:
     if fit.alpha:
         kept = sum(alpha < float("inf") for alpha in fit.alpha)
         rows.append(("ARD", f"{kept} of {len(fit.alpha)} terms kept"))
-    return rows + (_coefficients(fit) if fit.is_polynomial else field_equation(record))
-
-
-def _coefficients(fit: Calibration) -> list[tuple[str, str]]:
-    """Plain powers cancel one another, so they need far more digits than their stds suggest."""
-    powers = ["", " x", *(f" x^{power}" for power in range(2, len(fit.weights)))]
-    terms = [f"{c:.12g}{power}" for c, power in zip(fit.coefficients, powers, strict=False)]
-    rows = [("Formula", "y = " + " + ".join(terms).replace("+ -", "- "))]
-    for power, (value, std) in enumerate(zip(fit.coefficients, fit.coefficient_std, strict=True)):
-        rows.append((f"x^{power}", f"{value:.12g} ± {std:.4g}"))
     return rows
+
+
+def equation(record: Record) -> list[tuple[str, str]]:
+    """The model's own, if it has one."""
+    if not (fit := record.calibration).is_polynomial:
+        return field_equation(record)
+    # Plain powers cancel one another, so they need far more digits than their stds suggest.
+    values = [f"{value:.12g}" for value in fit.coefficients]
+    pairs = enumerate(zip(values, fit.coefficient_std, strict=True))
+    terms = [(f"x^{power}", f"{value} ± {std:.4g}") for power, (value, std) in pairs]
+    return [("Formula", f"y = {written(values, 'x')}"), *terms]
 
 
 class Outlook:

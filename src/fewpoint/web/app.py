@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import wraps
 from io import BytesIO
 from pathlib import Path
 
@@ -19,7 +21,9 @@ from fewpoint.web.desk import Desk
 from fewpoint.web.folder import Folder
 from fewpoint.web.guards import MAX_UPLOAD_BYTES, protect
 from fewpoint.web.uploads import attempt_fit
-from fewpoint.words import quantity
+from fewpoint.words import heading, quantity
+
+View = Callable[..., Page]
 
 
 def create_app(path: Path, token: str | None = None) -> Flask:
@@ -27,6 +31,7 @@ def create_app(path: Path, token: str | None = None) -> Flask:
     app, folder, desk = Flask(__name__), Folder(path), Desk()
     protect(app, token)
     app.jinja_env.globals.update(
+        heading=heading,
         quantity=quantity,
         models={"": "default"} | {name: name for name in ("poly:1", "poly:2", "poly:3", *PRESETS)},
         downloads=results.DOWNLOADS,
@@ -47,12 +52,10 @@ def create_app(path: Path, token: str | None = None) -> Flask:
         return page, 400 if problem else 200
 
     @app.post("/")
+    @_problems_on(home)
     def start() -> Page:
-        try:
-            name = forms.run_name(request.form)
-            Run.create(folder.file(name), **forms.run_settings(request.form))
-        except InputError as problem:
-            return home(problem)
+        name = forms.run_name(request.form)
+        Run.create(folder.file(name), **forms.run_settings(request.form))
         return redirect(url_for("work", name=name), 303)
 
     @app.get("/run/<name>")
@@ -74,28 +77,22 @@ def create_app(path: Path, token: str | None = None) -> Flask:
         return page, 400 if problem else 200
 
     @app.post("/run/<name>")
+    @_problems_on(work)
     def record(name: str) -> Page:
-        try:
-            row = forms.measurement(request.form, Run(folder.file(name)))
-            desk.record(folder.file(name), _count("after"), row)
-        except InputError as problem:
-            return work(name, problem)
+        row = forms.measurement(request.form, Run(folder.file(name)))
+        desk.record(folder.file(name), _count("after"), row)
         return redirect(url_for("work", name=name), 303)
 
     @app.post("/run/<name>/undo")
+    @_problems_on(work)
     def undo(name: str) -> Page:
-        try:
-            desk.undo(folder.file(name), _count("number"))
-        except InputError as problem:
-            return work(name, problem)
+        desk.undo(folder.file(name), _count("number"))
         return redirect(url_for("work", name=name), 303)
 
     @app.post("/run/<name>/download")
+    @_problems_on(work)
     def download_run(name: str) -> Page:
-        try:
-            return _download(record_of(Run(folder.file(name))), name)
-        except InputError as problem:
-            return work(name, problem)
+        return _download(record_of(Run(folder.file(name))), name)
 
     @app.post("/fit")
     def upload() -> Page:
@@ -111,12 +108,10 @@ def create_app(path: Path, token: str | None = None) -> Flask:
         return page, 400 if problem else 200
 
     @app.post("/fit/<key>")
+    @_problems_on(fit)
     def download_fit(key: str) -> Page:
         found = attempt_fit(folder.upload(key), request.args)
-        try:
-            return _download(found.record or abort(400, found.problem), found.name)
-        except InputError as problem:
-            return fit(key, problem)
+        return _download(found.record or abort(400, found.problem), found.name)
 
     @app.errorhandler(InputError)
     @app.errorhandler(MissingExtraError)
@@ -138,6 +133,22 @@ def create_app(path: Path, token: str | None = None) -> Flask:
         return render_template("problem.html", problem=problem), error.code or 500
 
     return app
+
+
+def _problems_on(page: View) -> Callable[[View], View]:
+    """Bad input in a form is shown on the page that the form came from."""
+
+    def decorate(action: View) -> View:
+        @wraps(action)
+        def attempt(**address: str) -> Page:
+            try:
+                return action(**address)
+            except InputError as problem:
+                return page(**address, problem=problem)
+
+        return attempt
+
+    return decorate
 
 
 def _count(field: str) -> int:

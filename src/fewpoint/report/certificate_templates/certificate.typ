@@ -1,7 +1,7 @@
 #let found = json(bytes(sys.inputs.contents))
 #let (blue, grey, red) = (rgb("#17527f"), rgb("#555555"), rgb("#b3261e"))
 #let stated(value) = if value == none { text(red, style: "italic")[not given] } else { value }
-#let note(words) = text(7.5pt, grey, words)
+#let note(words) = text(7.2pt, grey, words)
 #let boxed(kind, body) = {
   let (edge, fill) = (
     pass: ("#23753a", "#e9f5ec"), fail: ("#b3261e", "#fdeceb"), undecided: ("#b26a00", "#fff5e0"),
@@ -16,15 +16,16 @@
 }
 
 #set document(title: "Calibration certificate", keywords: found.format, date: none)
-#set text(8.5pt, font: "DejaVu Sans", ligatures: false)
-#set page("a4", margin: (x: 18mm, top: 18mm, bottom: 22mm), footer: context note(grid(
+#set text(8pt, font: "DejaVu Sans", ligatures: false)
+#set par(leading: 0.55em)
+#set page("a4", margin: (x: 18mm, top: 15mm, bottom: 19mm), footer: context note(grid(
   columns: (1fr, auto),
   column-gutter: 1em,
   [Certificate number: #stated(number)],
   [Page #counter(page).display("1 of 1", both: true)],
 )))
 #show heading: set text(blue, 11pt)
-#show heading: set block(above: 1.5em, below: 0.8em)
+#show heading: set block(above: 1.3em, below: 0.7em)
 // A very long word must wrap rather than run off the page.
 #show regex("\S{25,}"): word => word.text.clusters().map(box).join()
 
@@ -36,12 +37,12 @@
   grid(
     columns: if part.columns == 2 { (auto, 1fr) * 2 } else { (42mm, 1fr) },
     column-gutter: 1em,
-    row-gutter: 0.85em,
+    row-gutter: 0.75em,
     ..part.fields.map(((label, value)) => (text(grey, label), stated(value))).flatten(),
   )
 } else if "figure" in part {
   block(breakable: false, {
-    image(bytes(sys.inputs.at(part.figure)), width: 100%, alt: part.caption)
+    block(below: 0.6em, image(bytes(sys.inputs.at(part.figure)), width: 100%, alt: part.caption))
     note(part.caption)
   })
 } else {
@@ -51,7 +52,7 @@
     columns: count,
     align: part.align.map(side => if side == "left" { left } else { right }),
     inset: (column, _) => (
-      y: 3.2pt,
+      y: 2.6pt,
       left: 4pt + if column > 0 and not wordy { spare / (count - 1) } else { 0pt },
       right: 4pt + if column == count - 1 and wordy { spare } else { 0pt },
     ),
@@ -61,7 +62,7 @@
     ..part.rows.flatten(),
   )
   // Columns take the room that their figures need, and share what is left of the page.
-  let long = part.rows.len() > 14 or part.rows.flatten().join().len() > 2000
+  let long = part.rows.len() > 30 or part.rows.flatten().join().len() > 2000
   block(breakable: long, sticky: part.note != "" and not long, below: 0.9em, layout(page => {
     padded(calc.max(page.width - measure(padded(0pt)).width - 0.1pt, 0pt))
   }))
@@ -75,10 +76,12 @@
 #for section in found.sections {
   if section.title != "" { heading(section.title) }
   for (place, part) in section.blocks.enumerate() {
-    // A few words stay on the page of what follows them: a table, a figure or the end.
-    let followed = place + 1 < section.blocks.len() or section == found.sections.last()
-    let introduces = followed and "text" in part and part.text.len() < 1000
-    block(width: 100%, sticky: introduces, breakable: not introduces, draw(part))
+    // A few words stay on the page of what follows them: a table or a figure.
+    let introduces = "text" in part and "text" not in section.blocks.at(place + 1, default: part)
+    // The last section stays whole, so that no page holds only a few closing lines.
+    let closes = section == found.sections.last()
+    let held = (introduces or closes) and json.encode(part, pretty: false).len() < 1500
+    block(width: 100%, sticky: held, breakable: not held, draw(part))
   }
 }
 #align(center, note[End of certificate])

@@ -51,9 +51,9 @@ def export(
     return exported
 
 
-def render(record: Record, kind: str, name: str = "sensor", double: bool = False) -> bytes:
-    """The content of an export. Without `double`, float is used if it can hold the calibration."""
-    return _build(record, _format(kind), name, "double" if double else None).content
+def render(record: Record, kind: str, name: str = "sensor") -> bytes:
+    """The content of an export, in the narrowest type that the calibration allows."""
+    return _build(record, _format(kind), name, None).content
 
 
 def _format(kind: str) -> Format:

@@ -13,7 +13,7 @@ from fewpoint.files.records import Record
 from fewpoint.report.export.samples import Real, Samples, roundoff, with_gaps_filled
 from fewpoint.report.export.statement import Accuracy, Exported, rounded_up, statement
 from fewpoint.report.export.target import Target
-from fewpoint.words import counted
+from fewpoint.words import counted, heading
 
 ERROR_COLUMNS = "reading_error,input_error"
 
@@ -64,5 +64,5 @@ def _error(part: Samples, real: Real) -> Array:
 
 def _label(name: str, unit: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    label = " ".join((f"{name} ({unit})" if unit else name).split())
+    label = " ".join(heading(name, unit).split())
     return "'" * label.startswith(("=", "+", "-", "@")) + label

@@ -48,7 +48,7 @@ class Target:
     @property
     def holds_calibration(self) -> bool:
         """Whether rounding to this type leaves room for an error within the share."""
-        if np.ptp(rounded(self.fit.range, self.real)) == 0:
+        if self._ends_coincide:
             return False
         samples, spread = self.forward, np.ptp(self._curve[1])
         allowed = _COARSEST * (spread or np.inf) if self.exact else SHARE * samples.uncertainty
@@ -56,10 +56,9 @@ class Target:
 
     @cached_property
     def forward(self) -> Samples:
-        x, _, _ = self._curve
-        if np.ptp(rounded(self.fit.range, self.real)) == 0:
+        if self._ends_coincide:
             raise InputError(f"A {self.type_name} cannot tell these inputs apart. Use double.")
-        return Samples.of(self._reading_at, x, self.fit.range, self.real, self._least)
+        return Samples.of(self._reading_at, self._curve[0], self.fit.range, self.real, self._least)
 
     @cached_property
     def inverse(self) -> list[Stretch]:
@@ -104,6 +103,10 @@ class Target:
         return Samples.of(solve, self._curve[1], readings, self.real, self._least)
 
     @property
+    def _ends_coincide(self) -> bool:
+        return not np.ptp(rounded(self.fit.range, self.real))
+
+    @property
     def _least(self) -> float:
         return max(8 * roundoff(self.real), _FINEST) * self.exact
 
@@ -121,7 +124,7 @@ class Target:
     def _input_from(self, ends: Array, y: Array) -> tuple[Array, Array]:
         """By halving, from the ends with the lowest and the highest reading.
 
-        An error bound needs every digit, also at a kink or a turn, where Newton's steps stall.
+        An error bound needs every digit, which `invert` lacks at a kink or where a curve is level.
         """
         x, step = np.full_like(y, ends[0]), ends[1] - ends[0]
         for _ in range(54):

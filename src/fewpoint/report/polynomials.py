@@ -1,0 +1,61 @@
+"""Short polynomials that stand in for a curve, in each direction, for use by hand."""
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from fewpoint.checks import Array
+from fewpoint.report.budget import results_at
+from fewpoint.report.export.samples import with_gaps_filled
+from fewpoint.report.export.statement import rounded_up
+from fewpoint.report.request import Request
+from fewpoint.words import quantity, to_match
+
+_HIGHEST_DEGREE = 5
+
+
+def written(coefficients: list[str], variable: str) -> str:
+    """The coefficients are of plain powers, lowest first."""
+    powers = ["", f" {variable}", *(f" {variable}^{n}" for n in range(2, len(coefficients)))]
+    terms = (c + power for c, power in zip(coefficients, powers, strict=False))
+    return " + ".join(terms).replace("+ -", "- ")
+
+
+def polynomials(request: Request) -> list[tuple[str, str]]:
+    """Rows for a certificate."""
+    if request.measured[0] == request.measured[1]:
+        return [("y from x", "None, since only one input was measured.")]
+    dense, (x_unit, y_unit) = results_at(request, request.fine_grid), request.record.units
+    x, y = dense.input, dense.reading
+    rows = [("y from x", _stand_in("x", x, "y", y, dense.expanded, y_unit))]
+    if request.meaning.is_difference:
+        return rows
+    if np.isnan(dense.expanded_of_input).any():
+        return [*rows, ("x from y", "None, since a reading does not always determine the input.")]
+    return [*rows, ("x from y", _stand_in("y", y, "x", x, dense.expanded_of_input, x_unit))]
+
+
+def _stand_in(given: str, at: Array, wanted: str, values: Array, expanded: Array, unit: str) -> str:
+    """The lowest degree that stays within a fifth of U, with its coefficients as printed."""
+    allowed, origin = np.maximum(expanded / 5, 1e-100), 0.0
+    if np.abs(at).min() > np.ptp(at):  # so far from zero, plain powers would cancel one another
+        origin = float(to_match(at.mean(), 10 * np.ptp(at)))
+    variable = f"({given} - {origin:.15g})".replace("- -", "+ ") if origin else given
+    at = at - origin
+    for degree in range(1, _HIGHEST_DEGREE + 1):
+        best, _ = Polynomial.fit(at, values, degree, w=allowed.min() / allowed, full=True)
+        exact = np.asarray(best.convert().coef, dtype=float)
+        # Each coefficient keeps only the digits that matter.
+        steps = allowed.min() / len(exact) / np.abs(at).max() ** np.arange(len(exact))
+        printed = list(map(to_match, exact.tolist(), steps.tolist()))
+        error = Polynomial(np.array(printed, dtype=float))(at) - values
+        error = with_gaps_filled(np.arange(len(at), dtype=float), error)
+        if (error <= allowed).all():
+            return (
+                f"{wanted} = {written(printed, variable)}\n"
+                f"Departs from the curve by at most {quantity(rounded_up(error.max()), unit)}, "
+                "and by at most a fifth of U."
+            )
+    return (
+        f"No polynomial up to degree {_HIGHEST_DEGREE} was found within a fifth of U. "
+        "Use the curve itself."
+    )
