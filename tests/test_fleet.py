@@ -89,6 +89,36 @@ def test_a_bad_file_spoils_only_its_unit_and_a_rerun_does_only_what_changed(tmp_
     assert fewpoint.fit_fleet(source, out, prior=prior, reference_std=1, workers=1).skipped == 0
 
 
+def test_a_note_is_skipped_but_a_damaged_table_fails(tmp_path):
+    sound = "x y\n" + "".join(f"{x} {x + x % 2 / 9}\n" for x in range(6))
+    notes = {
+        "notes.txt": "Lot 7, measured on 3 May by Ann\nBath at 25 C for 10 min\n",
+        "README.TXT": "One file per unit.",
+    }
+    damaged = {
+        "u2.txt": "aborted",
+        "header.txt": "x y\n",
+        "empty.txt": "",
+        "binary.txt": "\0\1\2",
+        "column.txt": "1.5\n2.5\n3.5\n",
+        "log.txt": "set to 2 read 3\n" * 3,
+        "words.csv": "aborted",
+        "cell.txt": "x y\n1 2\n2 OVLD\n3 OVLD\n",
+    }
+    (tmp_path / "lot").mkdir()
+    for name, text in {"u1.txt": sound + "6 oops\n", **notes, **damaged}.items():
+        (tmp_path / "lot" / name).write_text(text)
+    arguments = tmp_path / "lot", "-o", tmp_path / "out", "--model", "poly:1", "--workers", 1
+    found = json.loads(fleet(*arguments, "--json").stdout)
+    assert set(found["failed"]) == {name[:-4] for name in damaged}
+    assert "'OVLD'" in found["failed"]["cell"]
+    for name in damaged:
+        (tmp_path / "lot" / name).unlink()
+    result = fleet(*arguments)
+    assert result.exit_code == 0 and "1 of 1 unit" in result.stdout and "'oops'" in result.stdout
+    assert all(f"Skipped {name}" in result.stdout for name in notes)
+
+
 def test_a_long_table_may_interleave_units_and_name_them_anything(tmp_path):
     names = ["007", "7", "../up", "=1+1", "Ω 5", "x" * 300]
     rows = [

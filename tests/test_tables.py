@@ -1,12 +1,23 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fewpoint
+from fewpoint.cli import main
 from fewpoint.errors import InputError
 from fewpoint.files import tables
+from fewpoint.files.cells import parse
+from fewpoint.files.many_cells import parse_many
 from fewpoint.files.tables import read_table
 from fewpoint.files.units import name_and_unit
+from fewpoint.files.values import write_values
+from fewpoint.files.writing import write_file
 
 
 @pytest.fixture(scope="module")
@@ -110,12 +121,112 @@ def test_numbers_come_back_exactly(read, rows, separator):
     assert list(zip(data.x.values, data.y.values, strict=True)) == rows
 
 
+def assert_parsed_as_one_by_one(cells):
+    lengths = np.array([len(cell.encode()) for cell in cells])
+    found = parse_many("".join(cells).encode(), lengths.cumsum() - lengths, lengths)
+    expected = [(kind, repr(value), bool(unit)) for kind, value, unit in map(parse, cells)]
+    kinds, values, has_unit = (array.tolist() for array in found)
+    assert list(zip(kinds, map(repr, values), has_unit, strict=True)) == expected
+
+
+@given(
+    st.lists(
+        st.from_regex(
+            r" ?[-+−]?\d{0,20}[., ]?[0-9]{0,20}([eE][-+]?[0-9]{1,4})?( mV)?", fullmatch=True
+        ),
+        min_size=1,
+    )
+)
+def test_many_cells_are_parsed_as_each_would_be(cells):
+    assert_parsed_as_one_by_one(cells)
+
+
+def test_cells_of_thousands_of_shapes_are_parsed_as_each_would_be():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("0159.,-e µV"), rng.integers(40))) for _ in range(5000)]
+    numbers = rng.normal(size=20_000) * 10.0 ** rng.integers(-30, 30, 20_000)
+    styles = zip(numbers, rng.integers(19, size=20_000), "efg" * 20_000, strict=False)
+    edges = ["9007199254740991", "9007199254740993", "1e22", "1e23", "-0", "1e999", "5e-324"]
+    assert_parsed_as_one_by_one([*words, *(f"{x:.{n}{style}}" for x, n, style in styles), *edges])
+
+
+def test_a_long_untidy_file_keeps_its_line_numbers(read):
+    rows = [f'2026-05-14 10:00:00;{n / 8};{n};"a; b"'.replace(".", ",") for n in range(30_000)]
+    rows[7], rows[15_000], rows[29_990] = "", "10:00;1,5", "10:00;oops;3;" + "word;" * 50
+    data = read("\r\n".join(["time;a;b;note", *rows])).select()
+    assert data.left_out == [(15_002, "b is blank"), (29_992, "a is 'oops', not a number")]
+    assert len(data.lines) == 29_997
+    assert (data.y.values == data.lines - 2).all() and (data.x.values == data.y.values / 8).all()
+
+
+def test_a_power_is_not_read_as_further_digits(read):
+    data = read("x,y\n1,10³\n2,5\n3,6\n").select()
+    assert data.left_out == [(2, "y is '10³', not a number")]
+
+
+def test_a_column_with_too_few_numbers_is_quoted(read):
+    with pytest.raises(InputError, match="In line 3, b is 'OVLD', not a number"):
+        read("a,b\n1,2\n2,OVLD\n3,OVLD\n").select()
+
+
+def test_values_are_written_as_python_would_print_them(tmp_path):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(5, 5000)) * 10.0 ** rng.integers(-20, 20, (5, 5000))
+    table[:, :3] = [[0, 2, 1e-310], [np.nan, 100, 1], [np.nan, np.inf, 1], [0, -np.inf, 1], [1] * 3]
+    readings, value, std, lower, upper = table
+    found = SimpleNamespace(
+        value=value, std=std, lower=lower, upper=upper, solutions=value[:, None]
+    )
+    found.unique, found.in_range = ~np.isnan(value), value > 0
+    write_values(tmp_path / "out.csv", readings, found, None)
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert lines[1:3] == ["1,0,,,0,1,no solution", "2,2,100,inf,-inf,1,ok"]
+    assert [line.endswith(",ok") for line in lines[1:]] == (value > 0).tolist()
+    written = np.loadtxt(lines[4:], delimiter=",", usecols=range(1, 6)).T
+    for column, exact, digits in zip(written, table[:, 3:], (15, 12, 4, 12, 12), strict=True):
+        printed = [float(f"{x:.{digits}g}") for x in exact]
+        np.testing.assert_allclose(column, printed, rtol=1.1 * 10.0 ** (1 - digits))
+        assert np.mean(column == printed) > 0.7
+
+
+@pytest.mark.parametrize("name", [".", "file/out.json", "a" * 300])
+def test_an_output_that_cannot_be_a_file_is_refused(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=r"is a folder|cannot be written"):
+        write_file(name, b"{}")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize("command", ["apply", "check"])
+def test_a_table_in_another_unit_than_the_calibration_is_refused(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for unit in ("V", "mV"):
+        (tmp_path / unit).write_text(f"x,y ({unit})\n1,1.1\n2,1.9\n3,3.1\n4,4\n")
+    CliRunner().invoke(main, ["fit", "V", "--model", "poly:1", "-o", "cal.json"])
+    assert CliRunner().invoke(main, [command, "cal.json", "V"]).exit_code == 0
+    refused = CliRunner().invoke(main, [command, "cal.json", "mV"])
+    assert refused.exit_code == 2 and "in mV, but the calibration is in V" in refused.stderr
+
+
+def test_importing_a_table_loads_no_scipy(tmp_path):
+    run = fewpoint.Run.create(tmp_path / "a.run", (0, 5), 0.1)
+    (tmp_path / "a.csv").write_text("1,2\n3,4\n")
+    code = "import sys, fewpoint.cli; fewpoint.cli.main(standalone_mode=False)"
+    code += "; print('scipy' in sys.modules)"
+    shown = subprocess.check_output(
+        [sys.executable, "-c", code, "import", "a.run", "a.csv"], cwd=tmp_path, text=True
+    )
+    assert shown.endswith("False\n") and len(run.measurements) == 2
+
+
 def test_reference_csv_files(reference_data):
     for path in reference_data.glob("*.csv"):
         found = np.column_stack([column.values for column in read_table(path).columns])
         np.testing.assert_array_equal(found, np.loadtxt(path, delimiter=",", skiprows=1))
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 @pytest.mark.parametrize(
     ("name", "sheet", "choice", "rows", "ends"),
     [

@@ -67,20 +67,10 @@ def fit(
 
 def _fit_json(record: "Record") -> dict[str, Any]:
     fit = record.calibration
-    plain: tuple[str, ...] = (
-        "model",
-        "finding",
-        "rows",
-        "range",
-        "noise_std",
-        "residual_std",
-        "lack_of_fit_std",
-        "dof",
-        "odd",
-    )
-    plain += (
-        ("coefficients", "coefficient_std", "coefficient_covariance") if fit.is_polynomial else ()
-    )
+    plain = ["model", "finding", "rows", "range"]
+    plain += ["noise_std", "residual_std", "lack_of_fit_std", "dof", "odd"]
+    if fit.is_polynomial:
+        plain += ["coefficients", "coefficient_std", "coefficient_covariance"]
     shown = ("name", "change", "largest_change", "change_in_input", "matters")
     return {name: getattr(fit, name) for name in plain} | {
         "names": record.names,

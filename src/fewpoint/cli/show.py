@@ -44,11 +44,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def selection(chosen: "Selection", file: str) -> None:
+    from fewpoint.files.tables import left_out_note
+
     roles = {"x": "input", "y": "reading"}
     columns = ", ".join(f"{roles.get(role, role)} {c}" for role, c in chosen.columns.items())
     say(f"Read {counted(len(chosen.lines), 'row')} of {file}: {columns}.")
     for line, reason in chosen.left_out[:_MOST_LINES]:
-        say(f"Line {line} is left out: {reason}.")
+        say(left_out_note(line, reason))
     if rest := chosen.left_out[_MOST_LINES:]:
         say(f"So are lines {', '.join(str(line) for line, _ in rest)}.")
 

@@ -1,16 +1,19 @@
 """Commands that use a finished calibration."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fewpoint.cli import options, show
 from fewpoint.errors import InputError
-from fewpoint.words import counted, heading, quantity, to_match
+from fewpoint.words import counted, heading, quantity, require_same_units, to_match
 
 if TYPE_CHECKING:
     from fewpoint.calibration.inversion import Inversion
+    from fewpoint.files.grid import Indices
     from fewpoint.files.records import Record
+    from fewpoint.fit.check import Check
 
 NOT_HELD = 3
 _MOST_ROWS = 50
@@ -76,25 +79,24 @@ def apply(
     **columns: Any,
 ) -> None:
     """Turn readings into values with their uncertainty."""
-    from pathlib import Path
-
     import numpy as np
 
-    from fewpoint.files.fitting import conditions_in, write_values
+    from fewpoint.files.fitting import conditions_in
     from fewpoint.files.results import load_record
+    from fewpoint.files.values import write_values
 
     record, conditions = load_record(calibration), dict[str, Any](options.parse_conditions(at))
     if len(readings) == 1 and not file and Path(readings[0]).is_file():
         file, readings = readings[0], ()
     if bool(file) == bool(readings):
         raise InputError("Give either readings, or a file of them.")
-    chosen = (
-        options.select(file, **{k: v for k, v in columns.items() if k != "x"}) if file else None
-    )
-    values = (
-        chosen.y.values if chosen else np.array([options.parse_number(text) for text in readings])
-    )
-    conditions |= conditions_in(chosen) if chosen else {}
+    if file:
+        del columns["x"]
+        chosen = options.select(file, **columns)
+        require_same_units([record.units[1]], [chosen.y.unit], "the calibration is")
+        values, conditions = chosen.y.values, conditions | conditions_in(chosen)
+    else:
+        chosen, values = None, np.array([options.parse_number(text) for text in readings])
     found = record.calibration.invert(
         values, conditions, mean=mean, reading_std=reading_std, coverage=coverage
     )
@@ -165,6 +167,7 @@ def check(calibration: str, file: str, as_json: bool, **columns: Any) -> None:
     from fewpoint.files.results import load_record
 
     record, chosen = load_record(calibration), options.select(file, **columns)
+    require_same_units(record.units, chosen.units, "the calibration is")
     groups = check_table(record.calibration, chosen)
     holds = all(found.holds for _, _, found in groups)
     if as_json:
@@ -175,21 +178,10 @@ def check(calibration: str, file: str, as_json: bool, **columns: Any) -> None:
         show.as_json({"holds": holds, "groups": listed})
     else:
         show.selection(chosen, file)
+        by = chosen.columns["by"].name if "by" in chosen.columns else ""
         for group, rows, found in groups:
-            name = (
-                ""
-                if group is None
-                else f"{chosen.columns['by'].name} {quantity(group, digits=10)}: "
-            )
-            shifted = ", and the readings have shifted together" * found.shifted
-            verdict = "holds" if found.holds else "does NOT hold"
-            show.say(
-                f"{name}{verdict}",
-                f"({found.outside.sum()} of {len(rows)} outside their limits{shifted})",
-            )
-            for i in found.outside.nonzero()[0]:
-                error, limit = (quantity(v[i], record.units[1]) for v in (found.error, found.limit))
-                show.say(f"  line {chosen.lines[rows[i]]} is off by {error}; its limit is ±{limit}")
+            name = "" if group is None else f"{by} {quantity(group, digits=10)}: "
+            _show_check(name, found, chosen.lines[rows], record.units[1])
         if beyond := sum(int((~found.in_range).sum()) for _, _, found in groups):
             show.say(f"{beyond} of the points lie outside the calibrated range.")
         show.say(
@@ -199,3 +191,14 @@ def check(calibration: str, file: str, as_json: bool, **columns: Any) -> None:
         )
     if not holds:
         raise SystemExit(NOT_HELD)
+
+
+def _show_check(name: str, found: "Check", lines: "Indices", unit: str) -> None:
+    shifted = ", and the readings have shifted together" * found.shifted
+    show.say(
+        name + ("holds" if found.holds else "does NOT hold"),
+        f"({found.outside.sum()} of {len(lines)} outside their limits{shifted})",
+    )
+    for at in found.outside.nonzero()[0]:
+        error, limit = quantity(found.error[at], unit), quantity(found.limit[at], unit)
+        show.say(f"  line {lines[at]} is off by {error}; its limit is ±{limit}")

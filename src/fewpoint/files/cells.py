@@ -41,6 +41,7 @@ _NUMBER = re.compile(
     r" ?(?P<unit>[^\d\s.,].*)?",
     re.ASCII,
 )
+_POWER = re.compile(r"\d[⁰¹²³⁴-⁹]")  # normalising would make 103 of 10³
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 
 
@@ -49,7 +50,7 @@ def parse(cell: str) -> tuple[int, float, str]:
     """Kind, value and unit. A mark in doubt is read as the decimal mark, for now."""
     text = normalize("NFKC", cell).translate(_TYPOGRAPHY).strip()
     match = _NUMBER.fullmatch(text)
-    if not match or (match["unit"] and not known_unit(match["unit"])):
+    if not match or _POWER.search(cell) or (match["unit"] and not known_unit(match["unit"])):
         kind = Kind.MISSING if _MISSING.fullmatch(text) else Kind.TEXT if text else Kind.BLANK
         return kind, float("nan"), ""
     whole, group, mark, fraction = match.group("whole", "group", "mark", "fraction")

@@ -50,7 +50,11 @@ def read_columns(
         if numbers or at in labels:
             cells[at] = marks.sharpen(kinds, values), values
         # A few numbers among remarks do not make a column a candidate, but it can be chosen.
-        if numbers >= max(words, 1) and (at in labels or 2 * np.count_nonzero(kinds) >= len(rows)):
+        if (
+            numbers
+            and numbers >= words
+            and (at in labels or 2 * np.count_nonzero(kinds) >= len(rows))
+        ):
             numeric.append(at)
     in_table = {kind for at in numeric for kind in marks.kinds_in(cells[at][0])}
     columns = {}

@@ -1,22 +1,20 @@
-"""What can be done with the chosen columns of a table: fit them, check them, convert them."""
+"""Fit or check the chosen columns of a table. Taking only their data loads no SciPy."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewpoint.calibration.curve import Calibration
-from fewpoint.calibration.inversion import Inversion
 from fewpoint.checks import Array
 from fewpoint.files.grid import Indices
-from fewpoint.files.records import LeftOut, Record
 from fewpoint.files.tables import Selection
-from fewpoint.files.writing import PathLike, protect, write_file
-from fewpoint.fit.calibrate import calibrate
-from fewpoint.fit.check import Check, check
 from fewpoint.fit.data import Data
 
+if TYPE_CHECKING:
+    from fewpoint.calibration.curve import Calibration
+    from fewpoint.files.records import Record
+    from fewpoint.fit.check import Check
+
 _STDS = ("y_std", "x_std")
-_VALUES_HEADER = "line,reading,value,std,lower,upper,status"
 
 
 def conditions_in(chosen: Selection) -> dict[str, Array]:
@@ -31,19 +29,23 @@ def data_in(chosen: Selection) -> Data:
     return Data.checked(chosen.x.values, chosen.y.values, y_std, x_std, conditions_in(chosen))
 
 
-def fit_table(chosen: Selection, source: str, **options: Any) -> Record:
+def fit_table(chosen: Selection, source: str, **options: Any) -> "Record":
     """`options` are those of `calibrate`."""
+    from fewpoint.fit.calibrate import calibrate
+
     data = data_in(chosen)
     if options.get("prior"):
-        options["prior"].check_units((chosen.x.unit, chosen.y.unit))
+        options["prior"].check_units(chosen.units)
     return record_for(calibrate(**vars(data), **options), chosen, data, source)
 
 
-def record_for(calibration: Calibration, chosen: Selection, data: Data, source: str) -> Record:
+def record_for(calibration: "Calibration", chosen: Selection, data: Data, source: str) -> "Record":
+    from fewpoint.files.records import LeftOut, Record
+
     return Record(
         calibration,
         names=(chosen.x.name, chosen.y.name),
-        units=(chosen.x.unit, chosen.y.unit),
+        units=chosen.units,
         data=data,
         numbers=chosen.lines.astype(float),
         source=source,
@@ -52,9 +54,11 @@ def record_for(calibration: Calibration, chosen: Selection, data: Data, source: 
 
 
 def check_table(
-    calibration: Calibration, chosen: Selection
-) -> list[tuple[float | None, Indices, Check]]:
+    calibration: "Calibration", chosen: Selection
+) -> list[tuple[float | None, Indices, "Check"]]:
     """One check for each value in the column picked as `by`, or one for the whole table."""
+    from fewpoint.fit.check import check
+
     conditions = conditions_in(chosen)
     by = conditions.pop("by", None)
     found = []
@@ -65,16 +69,3 @@ def check_table(
             (group, rows, check(calibration, chosen.x.values[rows], chosen.y.values[rows], given))
         )
     return found
-
-
-def write_values(path: PathLike, readings: Array, found: Inversion, lines: Indices | None) -> None:
-    """Inverted readings as CSV."""
-    protect(path, lambda start: start.startswith(_VALUES_HEADER.encode()))
-    unsolved = np.isnan(found.solutions[..., 0])
-    status = np.select([unsolved, ~found.unique, ~found.in_range], [0, 1, 2], 3).reshape(-1)
-    words = np.array(["no solution", "ambiguous", "out of range", "ok"], dtype=object)[status]
-    numbers = np.arange(1, len(readings) + 1) if lines is None else lines
-    columns = [numbers, readings, found.value, found.std, found.lower, found.upper, words]
-    rows = zip(*(np.ravel(column).tolist() for column in columns), strict=True)
-    text = "".join(map("%d,%.15g,%.12g,%.4g,%.12g,%.12g,%s\n".__mod__, rows)).replace("nan", "")
-    write_file(path, f"{_VALUES_HEADER}\n{text}".encode())

@@ -39,8 +39,16 @@ class Selection:
         return self.columns["y"]
 
     @property
+    def units(self) -> tuple[str, str]:
+        return self.x.unit, self.y.unit
+
+    @property
     def others(self) -> dict[str, Column]:
         return {role: column for role, column in self.columns.items() if role not in ("x", "y")}
+
+
+def left_out_note(line: int, reason: str) -> str:
+    return f"Line {line} is left out: {reason}."
 
 
 class Table:
@@ -140,9 +148,9 @@ class Table:
         return {role: chosen[role] for role in choices}
 
     def _first_fault(self, taken: Collection[Column]) -> str:
-        """In the last column that has a header and lacks numbers, as the reading may."""
+        """Of the last column that has too few numbers, which is likely to be the reading."""
         for column in reversed(self._all):
-            if column.label and column not in self.columns and column not in taken:
+            if column not in self.columns and column not in taken:
                 line = self.lines[np.isnan(column.values).argmax()]
                 return f"In line {line}, {column.fault(self.cell(line, column))}. "
         return ""
@@ -167,26 +175,29 @@ def read_table(path: PathLike, sheet: Choice | None = None, decimal: str | None 
     `sheet` is a name or a number from 1. `decimal` is "." or ",", and is needed only where
     nothing in the table shows what a number such as 1,234 means.
     """
+    return table_of(read_content(Path(path)), str(path), sheet, decimal)
+
+
+def table_of(content: bytes, source: str, sheet: Choice | None, decimal: str | None) -> Table:
     if decimal not in (None, ".", ","):
         raise InputError(f'decimal must be "." or ",", but is {decimal!r}.')
-    name, grid = read_grid(path, sheet)
-    return Table(grid, str(path) if name is None else f"{path} (sheet {name})", name, decimal)
+    name, grid = grid_of(content, source, sheet)
+    return Table(grid, source if name is None else f"{source} (sheet {name})", name, decimal)
 
 
-def read_grid(path: PathLike, sheet: Choice | None = None) -> tuple[str | None, Grid]:
-    """The cells of a file, and the name of their sheet if it is a workbook."""
-    content = _content(Path(path))
+def grid_of(content: bytes, source: str, sheet: Choice | None = None) -> tuple[str | None, Grid]:
+    """The sheet's name, if the file is a workbook, and the cells."""
     if content.startswith(WORKBOOK_SIGNATURES):
-        return Workbook(content, str(path)).choose(sheet)
+        return Workbook(content, source).choose(sheet)
     if sheet is not None:
-        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    return None, text_grid(content, str(path))
+        raise InputError(f"{source} is not a workbook, so it has no sheet {sheet!r}.")
+    return None, text_grid(content, source)
 
 
-def _content(path: Path) -> bytes:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the file that holds the table.")
+def read_content(path: Path) -> bytes:
     try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the file that holds the table.")
         if (megabytes := path.stat().st_size / 1e6) > MAX_MEGABYTES:
             raise InputError(
                 f"{path} is {megabytes:.0f} MB, and the limit is {MAX_MEGABYTES} MB. "

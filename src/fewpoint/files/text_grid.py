@@ -4,7 +4,9 @@ import csv
 import re
 from bisect import bisect
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from charset_normalizer import from_bytes
@@ -22,6 +24,7 @@ _CHUNK_CHARACTERS = 1 << 17  # its arrays stay in the processor's cache
 _SAMPLE_LINES = 300
 _SHAPE = str.maketrans("123456789", "0" * 9)
 
+_ALL_BUT_QUOTES_AND_BREAKS = bytes(set(range(256)) - set(b'"\n'))
 _EVEN_QUOTES = r'[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+'
 _ODD_QUOTES = rf'{_EVEN_QUOTES}"[^"\n]*+'
 _BROKEN_ROW = re.compile(rf"^{_ODD_QUOTES}(?:\n{_EVEN_QUOTES}$){{0,20}}\n{_ODD_QUOTES}$", re.M)
@@ -33,7 +36,7 @@ def text_grid(content: bytes, source: str) -> Grid:
         raise InputError(f"{source} is neither text nor a workbook. Save it as CSV or xlsx.")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if '"' in text:
+    if '"' in text and _leaves_a_quote_open(text):
         text = _BROKEN_ROW.sub(_on_one_line, text)
     try:
         return _grid(text)
@@ -43,12 +46,9 @@ def text_grid(content: bytes, source: str) -> Grid:
 
 def _grid(text: str) -> Grid:
     separator, width = _dialect(_sample(text))
-    chunks, first_rows, parts = [], [0], []
-    while (start := chunks[-1].stop + 1 if chunks else 0) <= len(text):
-        end = text.find("\n", start + _CHUNK_CHARACTERS)
-        chunks.append(slice(start, end if end >= 0 else len(text)))
-        parts.append(_parse_lines(text[chunks[-1]], separator, width))
-        first_rows.append(first_rows[-1] + parts[-1][0].shape[1])
+    chunks = list(_chunks(text))
+    parts = [_parse_lines(text[chunk], separator, width) for chunk in chunks]
+    first_rows = [0, *accumulate(kinds.shape[1] for kinds, _, _ in parts)]
     kinds, values, has_unit = (np.hstack(arrays).T for arrays in zip(*parts, strict=True))
 
     @lru_cache(maxsize=2)
@@ -65,6 +65,14 @@ def _grid(text: str) -> Grid:
     return Grid(kinds, values, has_unit, cells, line, separator)
 
 
+def _chunks(text: str) -> Iterator[slice]:
+    start = 0
+    while (end := text.find("\n", start + _CHUNK_CHARACTERS)) >= 0:
+        yield slice(start, end)
+        start = end + 1
+    yield slice(start, None)
+
+
 def _parse_lines(lines: str, separator: str, width: int) -> tuple[Kinds, Array, Mask]:
     """By column and then by line. The last column sums up whatever lies beyond the width."""
     text = f"{_delimited(lines, separator)}\n\0".encode()  # and one blank cell, to fill short lines
@@ -73,15 +81,16 @@ def _parse_lines(lines: str, separator: str, width: int) -> tuple[Kinds, Array, 
     starts = np.append(0, ends[:-1] + 1)
     if (lengths := ends - starts).max() > csv.field_size_limit():
         raise csv.Error
-    found = parse_many(text, starts, lengths)
-    last = np.flatnonzero(characters.take(ends) == ord("\n"))
-    cells = np.append(0, last[:-1] + 1) + np.arange(width)[:, None]
-    cells = np.where(cells <= last, cells, -1)
-    beyond, cells[-1] = cells[-1].copy(), -1
-    kinds, values, has_unit = (array.take(cells) for array in found)
-    for row in np.flatnonzero(beyond >= 0):
-        kinds[-1, row] = found[0][beyond[row] : last[row] + 1].max()
-    return kinds, values, has_unit
+    kinds, values, has_unit = parse_many(text, starts, lengths)
+
+    last_of_line = np.flatnonzero(characters.take(ends) == ord("\n"))
+    cells = np.append(0, last_of_line[:-1] + 1) + np.arange(width)[:, None]
+    cells[cells > last_of_line] = -1
+    for line in np.flatnonzero(cells[-1] >= 0):
+        cells[-1, line] += kinds[cells[-1, line] : last_of_line[line] + 1].argmax()
+    found = kinds.take(cells), values.take(cells), has_unit.take(cells)
+    found[1][-1] = np.nan  # that cell may come from any column
+    return found
 
 
 def _delimited(lines: str, separator: str) -> str:
@@ -95,6 +104,10 @@ def _delimited(lines: str, separator: str) -> str:
     if len(rows) < len(each):  # a quote was left open
         rows = [_delimited(line, separator) for line in each]
     return "\n".join(rows)
+
+
+def _leaves_a_quote_open(text: str) -> bool:
+    return b'"' in text.encode().translate(None, _ALL_BUT_QUOTES_AND_BREAKS).replace(b'""', b"")
 
 
 def _on_one_line(match: re.Match[str]) -> str:

@@ -14,7 +14,7 @@ PathLike = str | os.PathLike[str]
 
 def is_run(path: PathLike) -> bool:
     """Asks SQLite: closing the file in any other way would drop this process's locks on it."""
-    if not Path(path).is_file() or not Path(path).stat().st_size:
+    if not os.path.isfile(path) or not os.path.getsize(path):
         return False
     try:
         with closing(
@@ -28,7 +28,7 @@ def is_run(path: PathLike) -> bool:
 
 def starts_with(path: PathLike, size: int) -> bytes:
     """The first bytes of a file; none if there is no file."""
-    if not Path(path).is_file():
+    if not os.path.isfile(path):
         return b""
     if is_run(path):
         return b"SQLite"
@@ -42,15 +42,18 @@ def protect(path: PathLike, is_replaceable: Callable[[bytes], object], size: int
         raise InputError(f"{path} holds something else, which would be lost. Choose another name.")
 
 
-def write_file(path: PathLike, content: bytes) -> None:
-    path = Path(path)
+def write_file(path: PathLike, *content: bytes) -> None:
     if is_run(path):
         raise InputError(f"{path} is a stored run, and would be lost. Choose another name.")
-    draft = path.with_name(f".{uuid4().hex}.part")
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    draft = Path(path).parent / f".{uuid4().hex}.part"
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.writelines(content)
         draft.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
     finally:
-        draft.unlink(missing_ok=True)
+        if os.path.exists(draft):
+            draft.unlink()

@@ -27,7 +27,8 @@ class Entry(NamedTuple):
     size: int = 0  # of its file, which a power cut may have left short
 
     def failed(self, reason: str) -> "Entry":
-        return Entry(self.unit, self.digest, note=reason)
+        # A file's name may hold bytes that are not text.
+        return Entry(self.unit, self.digest, note=reason.encode(errors="replace").decode())
 
 
 class Index:

@@ -20,10 +20,9 @@ from fewpoint.fleet.fitting import fitter
 from fewpoint.fleet.index import Entry, Index
 from fewpoint.fleet.peers import FEWEST_PEERS, compare_with_peers
 from fewpoint.fleet.sources import Columns, Unit, open_source
-from fewpoint.fleet.work import Job, Settings, fit_jobs
+from fewpoint.fleet.work import Job, Results, Settings, fit_jobs
 
 _BATCH, _BATCH_WITH_PRIOR = 8, 100  # a fraction of a second's work
-_Results = list[tuple[Entry, bytes]]
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,10 @@ def fit_fleet(
     done = skipped = 0
     with open_executor(workers, cluster) as (executor, slots), Index(Path(output)) as index:
         size = min(total // (4 * slots) + 1, _BATCH_WITH_PRIOR if prior else _BATCH)
-        batches = (_prepare(batch, recipe, index) for batch in _batched(units, size))
         progress(0, total)
-        for results, already in _worked(batches, settings, executor, slots):
+        batches = iter(lambda: list(islice(units, size)), [])
+        jobs = (_still_to_do(batch, recipe, index) for batch in batches)
+        for results, already in _worked(jobs, settings, executor, slots):
             index.store(results)
             done, skipped = done + len(results) + already, skipped + already
             progress(done, total)
@@ -78,37 +78,26 @@ def fit_fleet(
                 f"Odd units were not looked for: that takes a prior, or {FEWEST_PEERS} units "
                 "that are mostly alike and cover the same range."
             )
+        notes += [f"{row[0]}: {row[-1]}" for row in index.summary("ok") if "left out" in row[-1]]
         index.write_tables()
         odd, failed = ({row[0]: row[-1] for row in index.summary(s)} for s in ("odd", "failed"))
     return Fleet(total, skipped, odd, failed, compared, notes)
 
 
-def _batched(units: Iterator[Unit], size: int) -> Iterator[list[Unit]]:
-    return iter(lambda: list(islice(units, size)), [])
-
-
-def _prepare(units: list[Unit], recipe: bytes, index: Index) -> tuple[list[Job], _Results, int]:
-    """The units to fit, those that cannot be read, and how many are done already."""
-    jobs, unread = [], []
-    for unit in units:
-        if not index.enrol(entry := Entry(unit.name, recipe + unit.digest)):
-            try:
-                jobs.append(Job(entry, unit.file, unit.read()))
-            except InputError as error:
-                unread.append((entry.failed(str(error).encode(errors="replace").decode()), b""))
-    return jobs, unread, len(units) - len(jobs) - len(unread)
+def _still_to_do(units: list[Unit], recipe: bytes, index: Index) -> tuple[list[Job], int]:
+    """The units to fit, and how many are done already."""
+    entries = (Entry(unit.name, recipe + unit.digest) for unit in units)
+    jobs = [job for job in zip(entries, units, strict=True) if not index.enrol(job[0])]
+    return jobs, len(units) - len(jobs)
 
 
 def _worked(
-    batches: Iterator[tuple[list[Job], _Results, int]],
-    settings: Settings,
-    executor: Executor,
-    slots: int,
-) -> Iterator[tuple[_Results, int]]:
+    batches: Iterator[tuple[list[Job], int]], settings: Settings, executor: Executor, slots: int
+) -> Iterator[tuple[Results, int]]:
     """Only a few batches are under way at a time, which is what bounds the memory."""
-    waiting: deque[Future[_Results]] = deque()
-    for jobs, unread, already in batches:
-        yield unread, already
+    waiting: deque[Future[Results]] = deque()
+    for jobs, already in batches:
+        yield [], already
         if jobs:
             with _resumable():
                 waiting.append(executor.submit(fit_jobs, jobs, settings))
@@ -118,7 +107,7 @@ def _worked(
         yield _result(waiting.popleft()), 0
 
 
-def _result(future: Future[_Results]) -> _Results:
+def _result(future: Future[Results]) -> Results:
     with _resumable():
         return future.result()
 

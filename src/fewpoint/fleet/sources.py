@@ -3,18 +3,20 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from fewpoint.errors import InputError
 from fewpoint.files.choices import Choice, listed
 from fewpoint.files.grid import Indices
-from fewpoint.files.tables import Selection, read_table
+from fewpoint.files.tables import Selection, left_out_note, read_content, read_table, table_of
+from fewpoint.fleet.strays import strays_among
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods")
 
@@ -31,7 +33,7 @@ class Unit(NamedTuple):
     name: str
     file: str
     digest: bytes  # changes whenever its measurements do
-    read: Callable[[], Selection]
+    read: Callable[[], Selection]  # called by a worker, so it holds all that it needs
 
 
 class Source(NamedTuple):
@@ -49,36 +51,37 @@ def open_source(path: Path, unit: Choice | None, columns: Columns) -> Source:
 
 
 def _folder(folder: Path, columns: Columns) -> Source:
-    files: list[str] = []
-    others: list[str] = []
-    for name in sorted(os.listdir(folder)):
-        if not name.startswith((".", "~$")):  # hidden, or a spreadsheet's lock
-            is_table = name.lower().endswith(SUFFIXES)
-            (files if is_table else others).append(name)
-    if not files:
+    # Not those that are hidden, or a spreadsheet's lock.
+    names = [name for name in sorted(os.listdir(folder)) if not name.startswith((".", "~$"))]
+    others = [name for name in names if not name.lower().endswith(SUFFIXES)]
+    files = [name for name in names if name.lower().endswith(SUFFIXES)]
+    strays = strays_among(folder, files)
+    if not (files := [name for name in files if name not in strays]):
         raise InputError(f"{folder} holds no table. Their names end in {', '.join(SUFFIXES)}.")
+    _refuse_twins(files)
     shared = _shared([Path(name).stem for name in files])
 
-    def read(path: Path) -> Selection:
-        return read_table(path, columns.sheet, columns.decimal).select(columns.x, columns.y)
-
     def unit(path: Path) -> Unit:
-        name = path.name if path.stem.casefold() in shared else path.stem
-        return Unit(_as_text(name), path.name, _digest(path), partial(read, path))
+        name = _as_text(path.name if path.stem.casefold() in shared else path.stem)
+        try:
+            content = read_content(path)
+        except InputError as error:
+            return Unit(name, path.name, b"", partial(_raise, error))
+        read = partial(_select, content, str(path), columns)
+        return Unit(name, path.name, sha256(content).digest(), read)
 
-    _refuse_twins(files)
-    notes = [f"Passed over, as not named like a table: {_as_text(listed(others, 5))}."] * bool(
-        others
-    )
-    return Source(len(files), (unit(folder / name) for name in files), notes)
+    notes = [f"Skipped {name}, which holds no table." for name in strays]
+    if others:
+        notes.append(f"Skipped, as not named like a table: {listed(others, 5)}.")
+    return Source(len(files), (unit(folder / name) for name in files), list(map(_as_text, notes)))
 
 
-def _digest(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file_digest(file, "sha256").digest()
-    except OSError:  # reading it as a table will say why
-        return b""
+def _select(content: bytes, source: str, columns: Columns) -> Selection:
+    return table_of(content, source, columns.sheet, columns.decimal).select(columns.x, columns.y)
+
+
+def _raise(error: InputError) -> NoReturn:
+    raise error
 
 
 def _as_text(name: str) -> str:
@@ -113,15 +116,15 @@ def _long_table(path: Path, unit: Choice, columns: Columns) -> Source:
         if (name := name_on(line)) and name in names:
             faults[name].append((line, reason))
         else:
-            notes.append(f"Line {line} is left out: {reason}.")
-    notes += [f"Line {n} is left out: it names no unit." for n in chosen.lines[owners == 0]]
+            notes.append(left_out_note(line, reason))
+    notes += [left_out_note(n, "it names no unit") for n in chosen.lines[owners == 0]]
 
     def cut(name: str, rows: Indices) -> Unit:
         own = {role: replace(c, values=c.values[rows]) for role, c in chosen.columns.items()}
         part = Selection(own, chosen.lines[rows], faults.get(name, []))
         numbers = b"".join(a.tobytes() for a in (part.x.values, part.y.values, part.lines))
         digest = sha256(numbers + f"{part.x} {part.y} {part.left_out}".encode()).digest()
-        return Unit(name, path.name, digest, lambda: part)
+        return Unit(name, path.name, digest, partial(copy, part))
 
     units = (cut(name, order[starts[i] : starts[i + 1]]) for name, i in names.items() if name)
     return Source(len(names) - 1, units, notes)

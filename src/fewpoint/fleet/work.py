@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import starmap
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from fewpoint.calibration.curve import Calibration
 from fewpoint.errors import InputError
 from fewpoint.files.fitting import data_in, record_for
 from fewpoint.files.results import encode
-from fewpoint.files.tables import Selection
+from fewpoint.files.tables import Selection, left_out_note
 from fewpoint.fit.data import Data
 from fewpoint.fit.pinned import ModelLike
 from fewpoint.fit.prior import Prior
 from fewpoint.fleet.fitting import fitter
 from fewpoint.fleet.index import Entry
+from fewpoint.fleet.sources import Unit
 from fewpoint.models.threads import one_thread
 
 _MOST_LINES_NOTED = 5
@@ -28,51 +29,54 @@ class Settings:
     reference_std: float
 
 
-class Job(NamedTuple):
-    entry: Entry
-    file: str
-    chosen: Selection
+Job = tuple[Entry, Unit]
+Results = list[tuple[Entry, bytes]]
 
 
-def fit_jobs(jobs: list[Job], settings: Settings) -> list[tuple[Entry, bytes]]:
+def fit_jobs(jobs: list[Job], settings: Settings) -> Results:
     """For each unit its line of the summary, and its calibration's file unless it failed."""
     fit, results = fitter(**vars(settings)), []
     with one_thread():
-        for job in jobs:
+        for entry, unit in jobs:
             try:
-                results.append(_fit_job(job, fit, settings.prior))
+                chosen = unit.read()
+                entry = entry._replace(note=_faults(chosen))
+                results.append(_fit_unit(entry, chosen, unit.file, fit, settings.prior))
             except Exception as error:  # whatever goes wrong must spoil only this unit
                 reason = str(error) if isinstance(error, InputError) else repr(error)
-                results.append((job.entry.failed(" ".join([*_faults(job.chosen), reason])), b""))
+                results.append((entry.failed(f"{entry.note} {reason}".strip()), b""))
     return results
 
 
-def _fit_job(
-    job: Job, fit: Callable[[Data], Calibration], prior: Prior | None
+def _fit_unit(
+    entry: Entry,
+    chosen: Selection,
+    file: str,
+    fit: Callable[[Data], Calibration],
+    prior: Prior | None,
 ) -> tuple[Entry, bytes]:
-    chosen, data = job.chosen, data_in(job.chosen)
-    if not len(data):
+    if not len(data := data_in(chosen)):
         raise InputError("No usable measurement is left.")
     if prior:
-        prior.check_units((chosen.x.unit, chosen.y.unit))
+        prior.check_units(chosen.units)
     found = fit(data)
-    record = record_for(found, chosen, data, job.file)
+    record = record_for(found, chosen, data, file)
     saved, sound = encode(record), data.without(found.wild) if found.wild else data
-    entry = job.entry._replace(
+    entry = entry._replace(
         status="odd" if found.odd else "ok",
         rows=found.rows,
         low=found.range[0],
         high=found.range[1],
         noise_std=float(found.noise_std),
         finding=found.finding,
-        note=" ".join([*_faults(chosen), *record.notes]),
+        note=" ".join([entry.note, *record.notes]).strip(),
         points=np.append(sound.x, sound.y).tobytes(),
         size=len(saved),
     )
     return entry, saved
 
 
-def _faults(chosen: Selection) -> list[str]:
+def _faults(chosen: Selection) -> str:
     shown, rest = chosen.left_out[:_MOST_LINES_NOTED], chosen.left_out[_MOST_LINES_NOTED:]
     more = [f"So are {len(rest)} more."] if rest else []
-    return [f"Line {line} is left out: {reason}." for line, reason in shown] + more
+    return " ".join([*starmap(left_out_note, shown), *more])
