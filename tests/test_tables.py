@@ -159,6 +159,12 @@ def test_a_long_untidy_file_keeps_its_line_numbers(read):
     assert (data.y.values == data.lines - 2).all() and (data.x.values == data.y.values / 8).all()
 
 
+def test_utf_8_is_not_taken_for_another_encoding(read):
+    rows = [f"2026-01-01T00:00:{n:02},{n}.696169,{'−' * (n % 3 == 0)}1.096182" for n in range(24)]
+    data = read("\n".join(["t,x,y", *rows])).select()
+    assert data.y.values.tolist() == [-1.096182, 1.096182, 1.096182] * 8
+
+
 def test_a_power_is_not_read_as_further_digits(read):
     data = read("x,y\n1,10³\n2,5\n3,6\n").select()
     assert data.left_out == [(2, "y is '10³', not a number")]

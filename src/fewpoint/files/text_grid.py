@@ -5,6 +5,7 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
 
@@ -19,7 +20,8 @@ from fewpoint.files.many_cells import parse_many
 
 # Least likely to be part of a cell first.
 _SEPARATORS = "\t;|, "
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_PADDING = "\0\x1a"
+_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CHUNK_CHARACTERS = 1 << 17  # its arrays stay in the processor's cache
 _SAMPLE_LINES = 300
 _SHAPE = str.maketrans("123456789", "0" * 9)
@@ -31,9 +33,7 @@ _BROKEN_ROW = re.compile(rf"^{_ODD_QUOTES}(?:\n{_EVEN_QUOTES}$){{0,20}}\n{_ODD_Q
 
 
 def text_grid(content: bytes, source: str) -> Grid:
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best()
-    if decoded is None or "\0" in (text := str(decoded).rstrip("\0\x1a")):
-        raise InputError(f"{source} is neither text nor a workbook. Save it as CSV or xlsx.")
+    text = _decoded(content, source)
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if '"' in text and _leaves_a_quote_open(text):
@@ -42,6 +42,17 @@ def text_grid(content: bytes, source: str) -> Grid:
         return _grid(text)
     except csv.Error:
         raise InputError(f"{source} has a line too long to be a row of a table.") from None
+
+
+def _decoded(content: bytes, source: str) -> str:
+    # Valid UTF-8 is no accident. Left to guess, the library may read its − as three letters.
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := content.decode("utf-8-sig").rstrip(_PADDING)):
+            return text
+    guess = from_bytes(content, cp_isolation=_OTHER_ENCODINGS, threshold=10).best()
+    if guess is None or "\0" in (text := str(guess).rstrip(_PADDING)):
+        raise InputError(f"{source} is neither text nor a workbook. Save it as CSV or xlsx.")
+    return text
 
 
 def _grid(text: str) -> Grid:
