@@ -227,6 +227,16 @@ def test_a_sheet_can_be_chosen(client):
     assert "y = 6 + 4 x" in client.get(f"{link}&model=poly:1").text
 
 
+def test_a_column_of_directions_can_be_chosen(client):
+    rows = (
+        f"{x},{y + lag},{way}\n" for way, lag in (("up", 0), ("down", 0.5)) for x, y in LINE * 2
+    )
+    page = drop(client, f"load,volts,way\n{''.join(rows)}".encode())
+    assert 'name="direction"' in page.text and "Hysteresis" not in page.text
+    for column in ("way", "3"):
+        assert "differ by 0.5" in client.get(f"{page.request.url}&direction={column}").text
+
+
 def test_the_decimal_mark_can_be_chosen(client):
     page = drop(client, b"x\ty\n1\t1,100\n2\t2,100\n3\t3,100\n4\t4,100\n")
     assert "decimal mark below" in page.text

@@ -171,7 +171,7 @@ def to_bytes(figure: Figure, kind: str) -> bytes:
         if (font := fonts.font_for(text.get_text())) != fonts.OWN:
             text.get_fontproperties().set_file(font)
     # A figure with a layout engine of its own is drawn twice.
-    TightLayoutEngine(pad=0.5, w_pad=1.5).execute(figure)
+    TightLayoutEngine().execute(figure)
     image = BytesIO()
     figure.savefig(image, format=kind, dpi=110)
     return image.getvalue()
@@ -194,4 +194,4 @@ def _label(name: str, unit: str, role: str) -> str:
     text = next(filter(fonts.font_for, [heading(name, unit), heading(role, unit)]), role)
     # A dollar sign would start matplotlib's mathematics, and a control code would break SVG.
     text = "".join(c if c.isprintable() else " " for c in text)
-    return fill(text, 40, max_lines=2, placeholder="…").replace("$", r"\$")
+    return fill(text, 28, max_lines=2, placeholder="…").replace("$", r"\$")

@@ -30,7 +30,7 @@ def attempt_fit(path: Path, choices: Form) -> Attempt:
             found.sheets = Workbook(path.read_bytes(), found.name).names
         found.table = read_table(path, choices.get("sheet"), choices.get("decimal") or None)
         x, y = (int(c) if (c := choices.get(role, "")).isdecimal() else None for role in "xy")
-        found.chosen = found.table.select(x, y)
+        found.chosen = found.table.select(x, y, direction=choices.get("direction") or None)
         record = fit_table(found.chosen, found.name, **fit_settings(choices))
         x_unit, y_unit = choices.get("x_unit"), choices.get("y_unit")
         found.record = replace(record, units=(x_unit or record.units[0], y_unit or record.units[1]))
