@@ -244,6 +244,8 @@ class Session:
     @property
     def _checks(self) -> tuple[list[Measurement], Array]:
         """The check points measured so far, and those still to measure."""
+        if self.ledger.frozen_at is None:
+            return [], np.zeros(0)
         drawn = verification.draw(self.limits, self.ledger.check_points, self.seed)
         return verification.match(self.limits, drawn, self.ledger.checks)
 

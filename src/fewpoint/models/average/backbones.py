@@ -1,6 +1,6 @@
 """The smooth part of a model: a series on a stretched axis, whose terms shrink at some rate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -31,18 +31,23 @@ class Family:
         return np.flatnonzero(self.spectra.any(axis=0))
 
     @cached_property
+    def variances(self) -> Array:
+        """Of the terms in use, one column per spectrum."""
+        return np.ascontiguousarray(self.spectra[:, self.in_use].T ** 2)
+
+    @cached_property
     def log_prior(self) -> Array:
         return np.log(np.outer(self.shares, _AMPLITUDE_PRIOR) / len(self.warps))
 
-    def terms(self, place: Array, warps: list[int]) -> Array:
-        """Shape: warps, places, terms."""
-        order = np.arange(self.spectra.shape[1])
+    def terms(self, place: Array, warps: Iterable[int], count: int) -> Array:
+        """The first `count` terms of the series. Shape: warps, places, terms."""
+        order = np.arange(count)
         if self.periodic:
             return np.cos(np.pi * (np.outer(place, order // 2 + 1) - order % 2 / 2))[None]
         padded = np.concatenate([[-1.0, 1.0], place])
         axes = np.array([self.warps[i](padded) for i in warps])
         stretched = 2 * (axes[:, 2:] - axes[:, :1]) / (axes[:, 1:2] - axes[:, :1]) - 1
-        return np.polynomial.chebyshev.chebvander(stretched, len(order))[..., 1:]
+        return np.polynomial.chebyshev.chebvander(stretched, count)[..., 1:]
 
 
 class Backbone(NamedTuple):
@@ -54,12 +59,6 @@ class Backbone(NamedTuple):
     @property
     def prior_std(self) -> Array:
         return AMPLITUDES[self.amplitude] * self.family.spectra[self.spectrum]
-
-
-def power_law(place: Array, gap: Array | float, exponent: Array | float) -> Array:
-    """Box and Cox's power of the distance from a point `gap` below the range; 0 is the log."""
-    exponent = np.where(exponent == 0, 1e-9, exponent)
-    return np.expm1(exponent * np.log(np.maximum(1 + place, 0) + gap)) / exponent
 
 
 def _from_end(side: int, gap: float, exponent: float, place: Array) -> Array:

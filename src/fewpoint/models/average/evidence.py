@@ -1,25 +1,19 @@
 """Scores many models at once, as log posterior odds with the noise level integrated out."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fewpoint.checks import Array
 from fewpoint.models.average.backbones import AMPLITUDES, POLYNOMIALS, Backbone, Family, families
-from fewpoint.models.average.features import (
-    KINDS,
-    Feature,
-    amplitude_prior,
-    curvature,
-    wild_readings,
-)
+from fewpoint.models.average.catalogue import Catalogue
+from fewpoint.models.average.features import Feature, amplitude_prior, scaled_terms
+from fewpoint.models.average.refining import refine
 from fewpoint.models.average.sites import Sites
+from fewpoint.models.average.whitening import Whitener
 
-# A shape that the sites barely see may not grow large to explain a small residual.
-_SEEN = 0.25
+_SQUARED_AMPLITUDES = AMPLITUDES[None] ** 2
 # Degrees of freedom that a model must leave to the noise. Among so many shapes, one fits a few
 # rows by chance.
 _LEAST_SPARE, _LEAST_SPARE_IF_SHAPED = 1.5, 3.5
@@ -42,40 +36,12 @@ class Scan(NamedTuple):
     leaders: list[Scored]
 
 
-class _Whitener:
-    """Rescales vectors so that noise plus some terms of unit prior std look like noise alone."""
-
-    def __init__(self, terms: Array) -> None:
-        self._axes, lengths, _ = np.linalg.svd(terms, full_matrices=False)
-        left = 1 / np.hypot(1, lengths)
-        self._shrunk = self._axes * (1 - left)
-        self.occam, self.used = -np.log(left).sum(), (1 - left**2).sum()
-
-    def __call__(self, vectors: Array) -> Array:
-        return vectors - self._shrunk @ (self._axes.T @ vectors)
-
-
 class Evidence:
     def __init__(self, sites: Sites) -> None:
-        self._sites, self._dof = sites, sites.rows - 2
+        self._sites, self.catalogue = sites, Catalogue(sites)
         self._squared_span = np.ptp(sites.reading) ** 2 + sites.scatter / sites.rows
-        self._series = {
-            family: sites.beyond_line(family.terms(sites.place, list(range(len(family.warps)))))
-            for family in families(len(sites.place))
-        }
-        self.wild = wild_readings(len(sites.place))
-        self._kinds = kinds = (*KINDS, self.wild) if sites.are_rows else KINDS
-        cells = [len(kind.grid) for kind in kinds]
-        self._starts = np.cumsum([0, *cells])
-        shapes = np.hstack([kind.shape(sites.place[:, None], *kind.grid.T[:2]) for kind in kinds])
-        self._shapes = sites.beyond_line(shapes)
-        self._seen = curvature(sites.place, shapes) > _SEEN * np.hstack([k.sizes for k in kinds])
-        self._is_shape = np.repeat([kind is not self.wild for kind in kinds], cells)
-        self._least = np.repeat([kind.least_amplitude for kind in kinds], cells)
-        self._shape_prior = np.log(np.hstack([kind.share * kind.grid[:, 4] for kind in kinds]))
-        # A bump may well hide between sites, but a wave that hides at every one is far-fetched.
-        located = np.repeat([bool(kind.located) for kind in kinds], cells)
-        self._shape_prior[~self._seen & ~located] = -np.inf
+        self._series = {family: _table(family, sites) for family in families(len(sites.place))}
+        self._whiteners: dict[Model, Whitener] = {}
 
     @property
     def all_warps(self) -> dict[Family, Array]:
@@ -83,102 +49,81 @@ class Evidence:
 
     def of_backbones(self, features: tuple[Feature, ...], warps: dict[Family, Array]) -> list[Scan]:
         """One scan per family, of every backbone on these warps together with the features."""
-        whiten = _Whitener(self._feature_terms(features))
+        whiten = Whitener(scaled_terms(features, self._sites))
         return [
             self._of_family(family, chosen, features, whiten) for family, chosen in warps.items()
         ]
 
     def _of_family(
-        self, family: Family, warps: Array, features: tuple[Feature, ...], whiten: _Whitener
+        self, family: Family, warps: Array, features: tuple[Feature, ...], whiten: Whitener
     ) -> Scan:
         # Orthogonalising a series in order all but diagonalises any shrinking spectrum, so one QR
-        # per axis scores all spectra and amplitudes.
-        series, target = self._series[family][warps][..., family.in_use], self._sites.target
-        columns = np.empty((*series.shape[:2], series.shape[2] + 1))
-        columns[..., :-1], columns[..., -1] = series, target
-        triangle = np.square(np.linalg.qr(whiten(columns), mode="r"))
-        size = min(series.shape[2], len(target) - 2)
-        variance = triangle[:, :size, :-1] @ family.spectra[:, family.in_use].T ** 2
-        left = 1 / (1 + variance[..., None] * AMPLITUDES**2)
-        squares = np.einsum("wk,wksa->wsa", triangle[:, :size, -1], left)
-        squares += triangle[:, size:, -1].sum(axis=1)[:, None, None]
-        occam = whiten.occam - 0.5 * np.log(left).sum(axis=1)
-        used = whiten.used + size - left.sum(axis=1)
+        # per warp scores all spectra and amplitudes.
+        triangle = np.square(np.linalg.qr(whiten(self._series[family][warps]), mode="r"))
+        size = min(len(family.in_use), len(self._sites.place) - 2)
+        variance, target = triangle[:, :size, :-1] @ family.variances, triangle[:, None, :, -1]
+        # By warp, term and prior: the share of the target that the term leaves. Sums over the
+        # terms are matrix products, which are several times quicker here.
+        left = (variance.reshape(-1, 1) @ _SQUARED_AMPLITUDES).reshape(len(warps), size, -1)
+        np.reciprocal(np.add(left, 1, out=left), out=left)
+        shape, ones = (len(warps), *family.log_prior.shape), np.ones(size)
+        squares = target[..., :size] @ left + target[..., size:].sum(axis=2, keepdims=True)
+        squares, used = squares.reshape(shape), (whiten.used + size - ones @ left).reshape(shape)
+        occam = (whiten.occam - 0.5 * (ones @ np.log(left, out=left))).reshape(shape)
         scores = self._score(squares, occam, used, features) + family.log_prior
         # No backbone is much larger than the readings' own span.
-        noise = (squares + self._sites.scatter) / self._dof
-        scores -= 2 * np.log1p(AMPLITUDES**2 * noise / self._squared_span)
+        noise = (squares + self._sites.scatter) / self._sites.dof
+        scores -= 2 * np.log1p(_SQUARED_AMPLITUDES / self._squared_span * noise)
 
         def model(index: int) -> Model:
-            warp, spectrum, amplitude = map(int, np.unravel_index(index, scores.shape))
+            row, amplitude = divmod(index, shape[2])
+            warp, spectrum = divmod(row, shape[1])
             return Model(Backbone(family, int(warps[warp]), spectrum, amplitude), features)
 
-        return Scan(scores, model, [Scored(scores.max(), model(int(scores.argmax())))])
+        best = int(scores.argmax())
+        return Scan(scores, model, [Scored(scores.item(best), model(best))])
 
     def of_features(self, parent: Model) -> Scan:
         """The parent plus each feature of the grids. The leaders are of three different kinds."""
-        backbone, features = parent
-        terms = np.hstack([self._backbone_terms(backbone), self._feature_terms(features)])
-        whiten = _Whitener(terms)
-        target, shapes = whiten(self._sites.target), whiten(self._shapes)
-        length = np.einsum("ij,ij->j", shapes, shapes) + 1e-200
-        explained = np.minimum((target @ shapes) ** 2 / length, target @ target)
-        unexplained = target @ target - explained
-        noise = (unexplained + self._sites.scatter) / max(self._dof - 1, 1)
+        (backbone, features), cells, whiten = parent, self.catalogue, self._whitener(parent)
+        target = whiten(self._sites.target)
+        length, overlap = cells.against(whiten, target)
+        explained = np.minimum(overlap**2 / length, total := target @ target)
+        unexplained = total - explained
+        noise = (unexplained + self._sites.scatter) / max(self._sites.dof - 1, 1)
         # The amplitude of highest evidence, but none much larger than the readings' own span.
         likeliest = np.minimum((explained - noise) / length, 9 * self._squared_span)
-        amplitude = np.sqrt(np.maximum(self._seen * likeliest / noise, self._least**2))
+        amplitude = np.sqrt(np.maximum(cells.seen * likeliest / noise, cells.least_amplitude**2))
         left = 1 / (1 + amplitude**2 * length)
         occam, used = whiten.occam - 0.5 * np.log(left), whiten.used + 1 - left
-        scores = self._score(unexplained + explained * left, occam, used, features, self._is_shape)
-        scores += self._shape_prior + amplitude_prior(amplitude / self._least)
-        scores += backbone.family.log_prior[backbone.spectrum, backbone.amplitude]
-        scores += _multiplicity(backbone)
+        scores = self._score(unexplained + explained * left, occam, used, features, cells.is_shape)
+        scores += cells.log_prior + amplitude_prior(amplitude / cells.least_amplitude)
+        scores += _log_prior_as_parent(backbone)
 
         def model(index: int) -> Model:
-            which = np.searchsorted(self._starts, index, side="right") - 1
-            kind, cell = self._kinds[which], int(index - self._starts[which])
-            added = Feature(kind, cell, kind.grid[cell, :2], amplitude[index])
-            return Model(backbone, (*features, added))
+            return Model(backbone, (*features, cells.feature(index, amplitude.item(index))))
 
-        best = [a + int(scores[a:b].argmax()) for a, b in pairwise(self._starts)]
-        best.sort(key=lambda index: -scores[index])
-        promise = np.isfinite(scores) * explained / noise
-        return Scan(scores, model, [Scored(scores[i], model(i), promise[i]) for i in best[:3]])
+        def scored(index: int) -> Scored:
+            promise = explained[index] / noise[index] if scores[index] > -np.inf else 0
+            return Scored(scores.item(index), model(index), promise)
+
+        best = sorted(cells.best_of_each_kind(scores), key=scores.item, reverse=True)
+        return Scan(scores, model, [scored(index) for index in best[:3]])
 
     def refined(self, model: Model) -> tuple[Feature, ...]:
-        """The features moved off their grids by Gauss-Newton steps; none if one is lost."""
-        whiten = _Whitener(self._backbone_terms(model.backbone))
-        target = whiten(self._sites.target)
-        features = tuple(replace(f, refined=True) for f in model.features)
-        starts = np.cumsum([0, *(1 + f.free.stop - f.free.start for f in features)])
-        for _ in range(8):
-            terms = whiten(self._feature_terms(features))
-            axes, lengths, turn = np.linalg.svd(terms, full_matrices=False)
-            weights = (target @ axes * lengths / (1 + lengths**2)) @ turn
-            rest = target - terms @ weights
-            noise = np.sqrt((rest @ rest + weights @ weights + self._sites.scatter) / self._dof)
-            parts = zip(features, pairwise(starts), strict=True)
-            moves = [_moved(f, terms[:, a:b], weights[a:b] / noise) for f, (a, b) in parts]
-            features = tuple(feature for feature, _ in moves)
-            if max(unsettled for _, unsettled in moves) < 0.3:
-                break
-        return features if all(map(self._sees, features)) else ()
+        """The features at their best; none if one moves out of the sites' sight."""
+        features = refine(model.features, self._sites, self._whitener(Model(model.backbone, ())))
+        return features if all(map(self.catalogue.sees, features)) else ()
 
-    def _sees(self, feature: Feature) -> bool:
-        place, kind = self._sites.place, feature.kind
-        shape = kind.shape(place[:, None], *feature.parameters[:, None])
-        return curvature(place, shape)[0] > _SEEN * kind.sizes[feature.cell]
-
-    def _backbone_terms(self, backbone: Backbone) -> Array:
-        prior_std = backbone.prior_std
-        needed = prior_std > 1e-3
-        return self._series[backbone.family][backbone.warp][:, needed] * prior_std[needed]
-
-    def _feature_terms(self, features: tuple[Feature, ...]) -> Array:
-        place = self._sites.place
-        columns = [f.amplitude * f.terms(place) for f in features]
-        return self._sites.beyond_line(np.hstack([np.zeros((len(place), 0)), *columns]))
+    def _whitener(self, model: Model) -> Whitener:
+        if model not in self._whiteners:
+            backbone, features = model
+            prior_std = backbone.prior_std[backbone.family.in_use]
+            needed = np.flatnonzero(prior_std > 1e-3)
+            series = self._series[backbone.family][backbone.warp][:, needed] * prior_std[needed]
+            terms = np.concatenate([series, scaled_terms(features, self._sites)], axis=1)
+            self._whiteners[model] = Whitener(terms)
+        return self._whiteners[model]
 
     def _score(
         self,
@@ -188,25 +133,25 @@ class Evidence:
         features: tuple[Feature, ...],
         adds_shape: Array | bool = False,
     ) -> Array:
-        log_odds = -occam - self._dof / 2 * np.log(squares + self._sites.scatter)
-        shaped = adds_shape | any(f.kind is not self.wild for f in features)
-        least = np.where(shaped, _LEAST_SPARE_IF_SHAPED, min(_LEAST_SPARE, self._dof))
-        prior = sum(f.log_prior for f in features)
-        return np.where(self._dof - used >= least, log_odds + prior, -np.inf)
+        prior, dof = sum(f.log_prior for f in features), self._sites.dof
+        log_odds = prior - occam - dof / 2 * np.log(squares + self._sites.scatter)
+        shaped = adds_shape | any(f.kind is not self.catalogue.wild for f in features)
+        most_used = np.where(shaped, dof - _LEAST_SPARE_IF_SHAPED, max(dof - _LEAST_SPARE, 0))
+        log_odds[used > most_used] = -np.inf
+        return log_odds
 
 
-def _moved(feature: Feature, terms: Array, weights: Array) -> tuple[Feature, float]:
-    """One step, from the weights of a feature's shape and slopes, and how much it still changed."""
-    own, slopes, step = weights[0], weights[1:], np.zeros(2)
-    step[feature.free] = np.clip(slopes * own / (own**2 + 0.2**2), -1, 1)
-    amplitude = max(feature.amplitude * abs(own), feature.kind.least_amplitude)
-    shifted = np.linalg.norm(terms[:, 1:] @ slopes) * np.abs(step).max()
-    parameters = feature.parameters + step * feature.cell_size
-    moved = Feature(feature.kind, feature.cell, parameters, amplitude, refined=True)
-    return moved, max(shifted, np.log(amplitude / feature.amplitude))
+def _table(family: Family, sites: Sites) -> Array:
+    """By warp and site: the terms in use and then the target, beyond the line."""
+    series = family.terms(sites.place, range(len(family.warps)), family.spectra.shape[1])
+    table = np.empty((len(family.in_use) + 1, *series.shape[:2]))
+    table[:-1], table[-1] = series.transpose(2, 0, 1)[family.in_use], sites.reading
+    beyond = sites.beyond_line(table.reshape(-1, len(sites.place)).T)
+    return beyond.T.reshape(table.shape).transpose(1, 2, 0)
 
 
-def _multiplicity(backbone: Backbone) -> float:
+def _log_prior_as_parent(backbone: Backbone) -> float:
     """Features are scanned on one backbone, which stands for several that fit about as well."""
     line = not backbone.prior_std.any()
-    return 2.4 if line else 1.0 if backbone.family is POLYNOMIALS else 2.0
+    several = 2.4 if line else 1.0 if backbone.family is POLYNOMIALS else 2.0
+    return several + backbone.family.log_prior[backbone.spectrum, backbone.amplitude]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from fewpoint.checks import Array
-from fewpoint.models.average.backbones import power_law
+from fewpoint.models.average.sites import Sites, straight_lines
 from fewpoint.models.axis import Axis
 
 
@@ -29,10 +29,20 @@ class Kind:
         return slice(int(not first), 1 + int(second))
 
     @cached_property
+    def stencil(self) -> tuple[Array, Array]:
+        """Nudges of the parameters, in cells, and the matrix from values there to slopes."""
+        steps = 0.05 * np.eye(2)[self.free]
+        slopes = np.eye(len(steps)) / 0.1
+        differences = linalg.block_diag(1.0, np.vstack([slopes, -slopes]))
+        return np.vstack([[0, 0], steps, -steps]).T, differences
+
+    @cached_property
     def sizes(self) -> Array:
         """How far each shape of the grid strays from a straight line, over the whole range."""
         place = np.linspace(-1, 1, 257)
-        return curvature(place, self.shape(place[:, None], *self.grid.T[:2]))
+        return curvature(
+            straight_lines(place, np.ones(257)), self.shape(place[:, None], *self.grid.T[:2])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +58,15 @@ class Feature:
         return self.kind.grid[self.cell, 2:4]
 
     @property
-    def free(self) -> slice:
-        """Which parameters carry an uncertainty of their own."""
-        return self.kind.free if self.refined else slice(0, 0)
+    def freedom(self) -> int:
+        """How many parameters carry an uncertainty of their own."""
+        return self.refined * (self.kind.free.stop - self.kind.free.start)
 
     @cached_property
     def log_prior(self) -> float:
         # A refined feature stands for a Gaussian of one cell's std, which is 2.5 cells wide.
         odds = self.kind.share * self.kind.grid[self.cell, 4]
-        odds *= 2.5 ** (self.free.stop - self.free.start)
+        odds *= 2.5**self.freedom
         return np.log(odds) + amplitude_prior(self.amplitude / self.kind.least_amplitude)
 
     def describe(self, axis: Axis) -> str:
@@ -69,25 +79,26 @@ class Feature:
 
     def terms(self, place: Array) -> Array:
         """The shape and, if refined, its change per cell of each free parameter."""
-        nudges, differences = _stencil(self.free.start, self.free.stop)
-        first, second = (self.parameters + nudges * self.cell_size).T
-        return self.kind.shape(place[:, None], first, second) @ differences
+        if not self.refined:
+            return self.kind.shape(place[:, None], self.parameters[:1], self.parameters[1:])
+        nudges, differences = self.kind.stencil
+        nudged = self.parameters[:, None] + nudges * self.cell_size[:, None]
+        return self.kind.shape(place[:, None], nudged[0], nudged[1]) @ differences
 
 
-@cache
-def _stencil(start: int, stop: int) -> tuple[Array, Array]:
-    """Nudges of the parameters, in cells, and the matrix from values there to value and slopes."""
-    steps, slopes = 0.05 * np.eye(2)[start:stop], np.eye(stop - start) / 0.1
-    differences = linalg.block_diag(1.0, np.vstack([slopes, -slopes]))
-    return np.vstack([[0, 0], steps, -steps]), differences
+def scaled_terms(features: Sequence[Feature], sites: Sites) -> Array:
+    """The features' terms beyond the line, each scaled to a unit prior std."""
+    columns = [f.amplitude * f.terms(sites.place) for f in features]
+    if not columns:
+        return np.zeros((len(sites.place), 0))
+    return sites.beyond_line(np.concatenate(columns, axis=1))
 
 
-def curvature(place: Array, shapes: Array) -> Array:
-    """The root mean square of each column about its best straight line."""
-    slope = place - place.mean()
-    centred = shapes - shapes.mean(axis=0)
-    variance = np.einsum("ij,ij->j", centred, centred) - (slope @ centred) ** 2 / (slope @ slope)
-    return np.sqrt(np.maximum(variance, 0) / len(place))
+def curvature(line: Array, shapes: Array) -> Array:
+    """The root mean square of each column about its best fit on the orthonormal `line`."""
+    along = line.T @ shapes
+    squares = np.einsum("ij,ij->j", shapes, shapes) - along[0] ** 2 - along[1] ** 2
+    return np.sqrt(np.maximum(squares, 0) / len(line))
 
 
 def amplitude_prior(times_least: Array | float) -> Array:
@@ -117,11 +128,16 @@ def _scaled(u: Array, centre: Array, log_width: Array) -> Array:
     return (u - centre) * np.exp(-log_width)
 
 
+def _knee(u: Array, at: Array, log_width: Array) -> Array:
+    scaled = _scaled(u, at, log_width)
+    return np.exp(log_width) * (np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled))))
+
+
 def _power(u: Array, log_gap: Array, exponent: Array) -> Array:
-    low, high, value = (
-        power_law(v, np.exp(log_gap), exponent) for v in (-np.ones(1), np.ones(1), u)
-    )
-    return (value - low) / (high - low)
+    """Rises from 0 to 1 as a power of the distance from a point a gap below the range."""
+    gap = np.exp(log_gap)
+    rise = np.expm1(exponent * np.log1p(np.maximum(1 + u, 0) / gap))
+    return rise / np.expm1(exponent * np.log1p(2 / gap))
 
 
 def _wave(u: Array, frequency: Array, phase: Array) -> Array:
@@ -129,15 +145,14 @@ def _wave(u: Array, frequency: Array, phase: Array) -> Array:
 
 
 _PHASES = np.arange(4) * np.pi / 4
-_POWERS = _grid(
-    [(gap, power, 1, 0.4, 1) for gap in np.arange(-8, 1, 1.3) for power in (-1, -0.5, 0, 0.5, 1.5)]
-)
+_EXPONENTS = (-1, -0.5, 1e-9, 0.5, 1.5)  # one all but zero gives the logarithm
+_POWERS = _grid([(gap, power, 1, 0.4, 1) for gap in np.arange(-8, 1, 1.3) for power in _EXPONENTS])
 KINDS = (
     Kind("a corner", 0.06, lambda u, at, _: np.abs(u - at), _places(64)),
     Kind(
         "two corners",
         0.04,
-        lambda u, at, w: np.clip(u - at, -np.exp(w), np.exp(w)),
+        lambda u, at, w: (u - at).clip(-np.exp(w), np.exp(w)),
         _places_and_widths(0.06, 0.11, 0.2, 0.35, 0.55, 0.75),
         located="either side of",
     ),
@@ -146,7 +161,7 @@ KINDS = (
     Kind(
         "a knee",
         0.04,
-        lambda u, at, w: np.exp(w) * np.logaddexp(0, _scaled(u, at, w)),
+        _knee,
         _places_and_widths(0.05, 0.11, 0.25),
     ),
     Kind(

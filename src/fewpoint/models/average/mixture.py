@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,7 +16,8 @@ from fewpoint.models.average.search import Search
 from fewpoint.models.average.sites import Sites
 from fewpoint.models.axis import Axis
 
-_MODELS = 48
+# The more rows, the more alike the likely models are, and the fewer can stand for them.
+_MODELS, _MODEL_ROWS = (24, 48), 900
 _COST_OF_SEARCH = 0.8
 _SURE = 0.9  # the share of the average that must have a feature before it is named
 
@@ -25,52 +27,49 @@ class Mixture:
 
     def __init__(self, sites: Sites) -> None:
         evidence = Evidence(sites)
-        self.models, self.shares = Search(evidence).sample(_MODELS)
-        self._wild, self.sites = evidence.wild, sites
-        self._axes = list(dict.fromkeys(m.backbone[:2] for m in self.models))
+        self.models, self.shares = Search(evidence).sample(
+            int(np.clip(_MODEL_ROWS / sites.rows, *_MODELS))
+        )
+        self._wild, self.sites = evidence.catalogue.wild, sites
+        # Terms too small for the sites to see are left out of each backbone.
+        faintest = 0.02 / np.linalg.norm(sites.weight)
+        needed = [np.flatnonzero(m.backbone.prior_std > faintest) for m in self.models]
+        self._series: dict[Family, dict[int, int]] = {}  # how many terms each warp needs
+        for (backbone, _), orders in zip(self.models, needed, strict=True):
+            counts = self._series.setdefault(backbone.family, {})
+            counts[backbone.warp] = max(counts.get(backbone.warp, 0), *(orders[-1:] + 1), 0)
         self._features = list(dict.fromkeys(f for m in self.models for f in m.features))
         blocks = self._blocks(sites.place)
-        ends = np.cumsum([block.shape[1] for block in blocks])
-        columns: dict[Hashable, Array] = {
-            key: np.arange(start, end)
-            for key, start, end in zip(
-                self._axes + self._features, ends[:-1], ends[1:], strict=True
-            )
-        }
-        terms = np.hstack(blocks) * sites.weight[:, None]
-        fits = [_fit(model, columns, terms, sites) for model in self.models]
-        means = np.array([fit.mean for fit in fits])
-        self.mean = self.shares @ means
-        within = [fit.root * np.sqrt(share) for fit, share in zip(fits, self.shares, strict=True)]
-        self.root = np.hstack([*within, (means - self.mean).T * np.sqrt(self.shares)])
-        self.noise_std = float(np.sqrt(self.shares @ [fit.noise for fit in fits]))
+        ends = pairwise(accumulate((block.shape[1] for block in blocks.values()), initial=0))
+        columns = {key: np.arange(*span) for key, span in zip(blocks, ends, strict=True)}
+        table = np.hstack([*blocks.values(), sites.reading[:, None]]) * sites.weight[:, None]
+        pairs = zip(self.models, needed, strict=True)
+        fits = [_fit(model, orders, columns, table, sites) for model, orders in pairs]
+        self.mean, self.root = _pooled(fits, self.shares, table.shape[1] - 1)
+        noise = np.array([fit.noise for fit in fits])
+        self.noise_std = float(np.sqrt(self.shares @ noise))
         self.dof = float(self.shares @ [fit.spare for fit in fits])
         # How far the models disagree on the noise. Each measure is upset by one tail only.
-        noise = np.array([fit.noise for fit in fits]) / self.noise_std**2
-        spreads = (np.cov(v, aweights=self.shares, ddof=0) for v in (noise, np.log(noise)))
-        self.noise_doubt = float(min(spreads))
-        self.residual = sites.reading - terms @ self.mean / sites.weight
+        measures = (noise / self.noise_std**2, np.log(noise))
+        self.noise_doubt = float(min(self.shares @ (v - self.shares @ v) ** 2 for v in measures))
+        self.residual = sites.reading - table[:, :-1] @ self.mean / sites.weight
         self.wildness = np.zeros(len(sites.place))  # the probability that each site is wild
         for model, share in zip(self.models, self.shares, strict=True):
-            self.wildness[[f.cell for f in model.features if f.kind is self._wild]] += share
-        self._on_curve = np.ones(len(self.mean))
-        for feature in self._features:
-            self._on_curve[columns[feature]] = feature.kind is not self._wild
+            for feature in model.features:
+                if feature.kind is self._wild:
+                    self.wildness[feature.cell] += share
+                    self.mean[columns[feature]] = self.root[columns[feature]] = 0
 
     def terms(self, place: Array) -> Array:
-        return np.hstack(self._blocks(place)) * self._on_curve
+        return np.concatenate(list(self._blocks(place).values()), axis=1)
 
-    def _blocks(self, place: Array) -> list[Array]:
-        series: dict[tuple[Family, int], Array] = {}
-        for family in dict.fromkeys(family for family, _ in self._axes):
-            warps = [warp for owner, warp in self._axes if owner is family]
-            series |= zip(((family, w) for w in warps), family.terms(place, warps), strict=True)
-        line = np.vander(place, 2)
-        return [
-            line,
-            *(series[axis] for axis in self._axes),
-            *(f.terms(place) for f in self._features),
-        ]
+    def _blocks(self, place: Array) -> dict[Hashable, Array]:
+        blocks: dict[Hashable, Array] = {"line": np.vander(place, 2)}
+        for family, counts in self._series.items():
+            series = family.terms(place, counts, max(counts.values()))
+            for (warp, count), terms in zip(counts.items(), series, strict=True):
+                blocks[family, warp] = terms[:, :count]
+        return blocks | {feature: feature.terms(place) for feature in self._features}
 
     def describe(self, axis: Axis) -> str:
         """The likeliest model in words, naming only features that the others agree on."""
@@ -88,33 +87,45 @@ class Mixture:
         return shape + (" plus " + " and ".join(dict.fromkeys(sure)) if sure else "")
 
 
-@dataclass(frozen=True)
-class _Fit:
+class _Fit(NamedTuple):
+    columns: Array
     mean: Array
     root: Array
     noise: float  # variance
     spare: float  # degrees of freedom left to the noise
 
 
-def _fit(model: Model, columns: dict[Hashable, Array], terms: Array, sites: Sites) -> _Fit:
-    prior_std = model.backbone.prior_std
-    needed = prior_std > 0.02 / np.linalg.norm(sites.weight)
+def _fit(
+    model: Model, orders: Array, columns: dict[Hashable, Array], table: Array, sites: Sites
+) -> _Fit:
+    """`table` holds every model's terms and then the readings, weighted."""
     own = [columns[feature] for feature in model.features]
-    index = np.concatenate([[0, 1], columns[model.backbone[:2]][needed], *own])
-    stds = [np.full(len(c), f.amplitude) for c, f in zip(own, model.features, strict=True)]
-    ridge = 1 / np.concatenate([[np.inf, np.inf], prior_std[needed], *stds])
-    count, size = len(terms), len(index)
+    index = np.concatenate([(0, 1), columns[model.backbone[:2]][orders], *own, (-1,)])
+    stds = [f.amplitude for c, f in zip(own, model.features, strict=True) for _ in c]
+    ridge = 1 / np.concatenate([(np.inf, np.inf), model.backbone.prior_std[orders], stds])
+    count, size = len(table), len(ridge)
     system = np.zeros((count + size, size + 1), order="F")
-    system[:count, :size], system[:count, size] = terms[:, index], sites.reading * sites.weight
-    system[count + np.arange(size), np.arange(size)] = ridge
+    system[:count] = table[:, index]
+    np.fill_diagonal(system[count:], ridge)
     triangle = lapack.dgeqrf(system, overwrite_a=True)[0]
-    inverse = np.triu(lapack.dtrtri(triangle[:size, :size])[0])
-    noise = (triangle[size, size] ** 2 + sites.scatter) / (sites.rows - 2)
-    spare = sites.rows - size + ((inverse.T * ridge) ** 2).sum()
+    inverse = lapack.dtrtrs(triangle[:size, :size], np.eye(size))[0]
+    noise = (triangle.item(size, size) ** 2 + sites.scatter) / sites.dof
+    spare = sites.rows - size + np.square(inverse.T * ridge).sum()
     # The noise's posterior mean, not its mode.
     # A feature is the best of many tried, so it took more from the noise than its terms count for.
     searched = sum(f.amplitude > f.kind.least_amplitude and f.kind in KINDS for f in model.features)
     noise *= (1 + (0.75 + _COST_OF_SEARCH * searched) / max(spare, 1)) ** 2
-    mean, root = np.zeros(terms.shape[1]), np.zeros((terms.shape[1], size))
-    mean[index], root[index] = inverse @ triangle[:size, size], inverse * np.sqrt(noise)
-    return _Fit(mean, root, noise, spare)
+    return _Fit(index[:-1], inverse @ triangle[:size, size], inverse, noise, spare)
+
+
+def _pooled(fits: list[_Fit], shares: Array, terms: int) -> tuple[Array, Array]:
+    """The mean, and a root of the covariance within the models and between them."""
+    ends = [0, *accumulate(len(fit.mean) for fit in fits)]
+    root = np.zeros((terms, ends[-1] + len(fits)))
+    means = root[:, ends[-1] :]
+    for i, (fit, share) in enumerate(zip(fits, shares.tolist(), strict=True)):
+        root[fit.columns, ends[i] : ends[i + 1]] = fit.root * (share * fit.noise) ** 0.5
+        means[fit.columns, i] = fit.mean
+    mean = means @ shares
+    means[:] = (means - mean[:, None]) * np.sqrt(shares)
+    return mean, root

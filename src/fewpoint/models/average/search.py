@@ -10,20 +10,29 @@ from fewpoint.models.average.evidence import Evidence, Model, Scan, Scored
 
 _DEPTH = 5
 _BEAM = 4
-_HOPELESS = 7.0  # log odds against a model beyond which nothing is built on it
-_LEAST_PROMISE = 7.0
+_WARPS = 3  # of each family, on which features are tried
+# Log odds behind the best, beyond which a model is no parent, and is not refined a second time.
+_WEAK, _HOPELESS = 5.0, 7.0
+# Of so many shapes, the best explains about 11 noise variances by chance. A first feature may show
+# less, while another that is still missing passes for noise.
+_LEAST_PROMISE_OF_FIRST, _LEAST_PROMISE = 7.0, 11.0
 
 _odds = attrgetter("log_odds")
 
 
 class Search:
     def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self._warps = evidence, evidence.all_warps
-        self._scans: list[Scan] = []
+        self._evidence, every_warp = evidence, evidence.all_warps
+        self._scans = evidence.of_backbones((), every_warp)
+        self._warps = {
+            family: np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")[:_WARPS]
+            for family, scan in zip(every_warp, self._scans, strict=True)
+        }
         self._visited: set[frozenset[object]] = set()
         self._extended: set[Model] = set()
-        self._top = -np.inf
-        self._run()
+        parents = [scan.leaders[0] for scan in self._scans]
+        self._top = max(parents, key=_odds)
+        self._add_features(parents)
 
     def sample(self, count: int) -> tuple[list[Model], Array]:
         """At most `count` models that stand for all those scored, and their weights."""
@@ -38,21 +47,13 @@ class Search:
         starts = np.cumsum([0, *(scan.scores.size for scan in self._scans)])
         scans = np.searchsorted(starts, alive[taken], side="right") - 1
         offsets = alive[taken] - starts[scans]
-        models = [self._scans[scan].model(i) for scan, i in zip(scans, offsets, strict=True)]
+        found = zip(scans.tolist(), offsets.tolist(), strict=True)
+        models = [self._scans[scan].model(offset) for scan, offset in found]
         weights = np.maximum(odds[taken], cut)
         return models, weights / weights.sum()
 
-    def _run(self) -> None:
-        scans = self._evidence.of_backbones((), self._warps)
-        parents = self._keep(scans)
-        best = max(parents, key=_odds)
-        # Features are tried only with the families, and their axes, that did best without them.
-        weakest = [p.model.backbone.family for p in sorted(parents[1:], key=_odds)[:-3]]
-        self._warps = {
-            family: np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")[:3]
-            for family, scan in zip(self._warps, scans, strict=True)
-            if family not in weakest
-        }
+    def _add_features(self, parents: list[Scored]) -> None:
+        best = self._top
         # The first feature often pays only together with a second.
         for least_gain in (-np.inf, -2, *[0] * (_DEPTH - 2)):
             if not (parents := self._grow(parents, _BEAM)):
@@ -71,7 +72,7 @@ class Search:
         ranked = sorted(parents, key=_odds, reverse=True)
         # A flexible backbone can hide a feature, so a plain one gets its turn however it scores.
         plain = [p for p in ranked if p.model.backbone.family is POLYNOMIALS][:2]
-        chosen = plain + [p for p in ranked[:beam] if p.log_odds > ranked[0].log_odds - _HOPELESS]
+        chosen = plain + [p for p in ranked[:beam] if p.log_odds > ranked[0].log_odds - _WEAK]
         fresh = [m for m in dict.fromkeys(p.model for p in chosen) if m not in self._extended]
         self._extended.update(fresh)
         scans = [self._evidence.of_features(model) for model in fresh]
@@ -80,7 +81,8 @@ class Search:
         tried: set[frozenset[object]] = set()
         for child in [scan.leaders[0] for scan in scans[: len(plain)]] + children:
             kinds = frozenset((f.kind, f.cell // 8) for f in child.model.features)
-            if len(tried) <= beam and kinds not in tried and child.promise > _LEAST_PROMISE:
+            least = _LEAST_PROMISE if len(child.model.features) > 1 else _LEAST_PROMISE_OF_FIRST
+            if len(tried) <= beam and kinds not in tried and child.promise > least:
                 tried.add(kinds)
                 found += self._follow_up(child.model)
         return found
@@ -95,17 +97,20 @@ class Search:
         if not features or key in self._visited:
             return []
         self._visited.add(key)
-        scans = self._evidence.of_backbones(features, self._warps)
+        families = (POLYNOMIALS, model.backbone.family, self._top.model.backbone.family)
+        warps = {family: self._warps[family] for family in families}
+        scans = self._evidence.of_backbones(features, warps)
         leader = max((scan.leaders[0] for scan in scans), key=_odds)
         worth_it = (
-            leader.log_odds >= self._top - _HOPELESS and leader.model.backbone != model.backbone
+            leader.log_odds >= self._top.log_odds - _HOPELESS
+            and leader.model.backbone != model.backbone
         )
         if worth_it and (features := self._evidence.refined(leader.model)):
-            scans = self._evidence.of_backbones(features, self._warps)
+            scans = self._evidence.of_backbones(features, warps)
         return self._keep(scans)
 
     def _keep(self, scans: list[Scan]) -> list[Scored]:
         leaders = [leader for scan in scans for leader in scan.leaders]
         self._scans += scans
-        self._top = max([self._top, *map(_odds, leaders)])
+        self._top = max([self._top, *leaders], key=_odds)
         return leaders

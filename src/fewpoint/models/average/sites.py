@@ -25,18 +25,30 @@ class Sites:
         weight, rows = self.weight / np.sqrt(redundancy), self.rows / redundancy
         return replace(self, weight=weight, rows=rows, scatter=self.scatter / redundancy)
 
+    @property
+    def dof(self) -> float:
+        """What the free straight line leaves."""
+        return self.rows - 2
+
     @cached_property
-    def _line(self) -> Array:
-        return np.linalg.qr(np.column_stack([self.weight, self.weight * self.place]))[0]
+    def line(self) -> Array:
+        return straight_lines(self.place, self.weight)
+
+    def off_line(self, weighted: Array) -> Array:
+        return weighted - (weighted.T @ self.line @ self.line.T).T
 
     def beyond_line(self, columns: Array) -> Array:
         """Weigh the columns, and remove what the free straight line can explain."""
-        weighted = columns * self.weight[:, None]
-        return weighted - self._line @ (self._line.T @ weighted)
+        return self.off_line(columns * self.weight[:, None])
 
     @cached_property
     def target(self) -> Array:
-        return self.beyond_line(self.reading[:, None])[:, 0]
+        return self.off_line(self.reading * self.weight)
+
+
+def straight_lines(place: Array, weight: Array) -> Array:
+    """Two orthonormal columns that span every straight line, weighted."""
+    return np.linalg.qr(np.column_stack([weight, weight * place]))[0]
 
 
 def to_sites(place: Array, reading: Array, std: Array, rounding: float) -> Sites:
@@ -49,19 +61,43 @@ def to_sites(place: Array, reading: Array, std: Array, rounding: float) -> Sites
     edges = np.concatenate(
         [np.linspace(-1, 1, half + 1)[:-1], place[:: rows // half + 1], near_ends]
     )
-    cuts = np.setdiff1d(np.searchsorted(place, edges), [0, rows])
-    bins = zip(*(np.split(part, cuts) for part in (place, reading, 1 / std)), strict=True)
-    places, readings, weights, scatter = zip(*(_gauss_rule(*part) for part in bins), strict=True)
-    joined = np.concatenate(places), np.concatenate(readings), np.concatenate(weights)
-    return Sites(*joined, rows, floor + sum(scatter), are_rows=False)
+    starts = np.setdiff1d(np.append(np.searchsorted(place, edges), 0), rows)
+    places, readings, weights, scatter = _gauss_rules(place, reading, 1 / std, starts)
+    return Sites(places, readings, weights, rows, floor + scatter, are_rows=False)
 
 
-def _gauss_rule(place: Array, reading: Array, weight: Array) -> tuple[Array, Array, Array, float]:
-    """Three weighted sites that give any parabola the same misfit as the bin's rows do."""
-    nodes = min(_NODES, 1 + int(np.count_nonzero(np.diff(place))))
-    local = (place - place[0]) / (place[-1] - place[0] or 1)
-    q = np.linalg.qr(np.vander(local, nodes, increasing=True) * weight[:, None])[0]
-    places, axes = np.linalg.eigh((q.T * place) @ q)
-    along, weights = (reading * weight) @ q, weight @ q @ axes
-    rest = reading * weight - q @ along
-    return places, along @ axes / weights, np.abs(weights), rest @ rest
+def _gauss_rules(
+    place: Array, reading: Array, weight: Array, starts: Array
+) -> tuple[Array, Array, Array, float]:
+    """For each bin, three weighted sites that give any parabola the same misfit as its rows do."""
+    counts = np.diff(starts, append=len(place))
+
+    def summed(values: Array) -> Array:
+        return np.add.reduceat(values, starts)
+
+    def spread(per_bin: Array) -> Array:
+        return np.repeat(per_bin, counts)
+
+    levels = summed(np.diff(place, prepend=-np.inf) > 0)
+    lowest, width = place[starts], place[starts + counts - 1] - place[starts]
+    local = (place - spread(lowest)) / spread(np.where(width > 0, width, 1))
+    # Stieltjes's recurrence gives each bin's orthonormal polynomials, and their Jacobi matrix.
+    jacobi, along = np.zeros((len(starts), _NODES, _NODES)), np.zeros((len(starts), _NODES))
+    total = np.sqrt(summed(weight**2))
+    rest, earlier, term = reading * weight, list[Array](), weight / spread(total)
+    for k in range(_NODES):
+        along[:, k] = summed(rest * term)
+        rest -= spread(along[:, k]) * term
+        # A bin with too few different places gets sites of no weight, out of the others' way.
+        jacobi[:, k, k] = np.where(k < levels, summed(local * term**2), 2)
+        if k + 1 < _NODES:
+            earlier, term = [*earlier, term], local * term
+            for known in reversed(earlier):
+                term -= spread(summed(term * known)) * known
+            length = np.sqrt(summed(term**2)) * (k + 1 < levels)
+            jacobi[:, k + 1, k], term = length, term / spread(np.where(length > 0, length, np.inf))
+    nodes, axes = np.linalg.eigh(jacobi)
+    weights, real = total[:, None] * axes[:, 0], np.arange(_NODES) < levels[:, None]
+    readings = np.einsum("bk,bkn->bn", along, axes)[real] / weights[real]
+    places = lowest[:, None] + width[:, None] * nodes
+    return places[real], readings, np.abs(weights[real]), rest @ rest
