@@ -47,13 +47,13 @@ _VARYING = re.compile(rb"::\d+::|(safe|limits|unit) = .*")  # with the port and 
 class MockBench(ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
 
-    def __init__(self, sensor: Sensor, port: int = 0, seed: int = 0) -> None:
+    def __init__(self, sensor: Sensor, port: int = 0) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Connection)
         except OSError as error:
             raise InputError(f"Port {port} cannot be used: {error.strerror}.") from None
         self.address = f"TCPIP::127.0.0.1::{self.server_address[1]}::SOCKET"
-        self.sensor, self.lock, self._rng = sensor, Lock(), np.random.default_rng(seed)
+        self.sensor, self.lock, self._rng = sensor, Lock(), np.random.default_rng(0)
         self.level = self.safe = float(np.clip(0, *sensor.range))
         self.output = False
         self._actual, self._when = self.safe, time.monotonic()
@@ -75,8 +75,6 @@ class MockBench(ThreadingTCPServer):
                 self._errors.clear()
             case ["SYST:ERR?"]:
                 return self._errors.pop(0) if self._errors else '+0,"No error"'
-            case ["SOUR:LEV?"]:
-                return f"{self.level:+.9E}"
             case ["MEAS:REF?"]:
                 return f"{actual:+.9E}"
             case ["MEAS:SENS?"]:

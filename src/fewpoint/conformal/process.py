@@ -75,13 +75,10 @@ def _matern(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _factorise(kernel: Array, noise: float) -> tuple[Array, Array]:
-    """The covariance's Cholesky factor and its whole inverse. The kernel is overwritten."""
-    kernel.flat[:: len(kernel) + 1] += noise
-    factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    """The covariance's Cholesky factor and its inverse, all of which the gradient needs."""
+    factor = cholesky(kernel + noise * np.eye(len(kernel)), lower=True, check_finite=False)
     half = lapack.dpotri(factor, lower=True)[0]
-    inverse = half + half.T
-    np.fill_diagonal(inverse, half.diagonal())
-    return factor, inverse
+    return factor, half + half.T - np.diag(half.diagonal())
 
 
 def _cost(settings: Array, inputs: Array, guess: Array, y: Array) -> tuple[float, Array]:
