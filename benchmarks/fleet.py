@@ -45,16 +45,13 @@ def write_lot(folder, units):
 
 def gaussian_process_seconds(readings):
     """Per unit, for scikit-learn's process with a Matérn kernel and fitted noise."""
-    from sklearn.gaussian_process import GaussianProcessRegressor
-    from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+    from peers import gaussian_process
 
-    kernel = ConstantKernel(1, (1e-2, 1e4)) * Matern(1, (0.02, 100), nu=2.5)
-    kernel += WhiteKernel(1e-4, (1e-10, 1))
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         for y in readings:
             place = np.linspace(-1, 1, len(y))[:, None]
-            GaussianProcessRegressor(kernel, normalize_y=True).fit(place, y)
+            gaussian_process().fit(place, y)
     return (time.process_time() - start) / len(readings)
 
 

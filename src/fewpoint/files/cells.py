@@ -48,7 +48,7 @@ _TYPOGRAPHY = str.maketrans("−–’", "--'")
 @lru_cache(maxsize=4096)
 def parse(cell: str) -> tuple[int, float, str]:
     """Kind, value and unit. A mark in doubt is read as the decimal mark, for now."""
-    text = normalize("NFKC", cell).translate(_TYPOGRAPHY).strip()
+    text = (cell if cell.isascii() else normalize("NFKC", cell).translate(_TYPOGRAPHY)).strip()
     match = _NUMBER.fullmatch(text)
     if not match or _POWER.search(cell) or (match["unit"] and not known_unit(match["unit"])):
         kind = Kind.MISSING if _MISSING.fullmatch(text) else Kind.TEXT if text else Kind.BLANK

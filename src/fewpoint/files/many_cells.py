@@ -89,10 +89,9 @@ def _shape(text: bytes, width: int) -> _Shape:
         return _Shape(kind, bool(unit), np.nan, 0, places)
     sign, fraction, exponent_sign, exponent = match.groups(b"")
     digits = [at for at, byte in enumerate(text) if byte == ord("0")][::-1]
-    places[0, digits[len(exponent) :]] = [10**n for n in range(len(digits) - len(exponent))]
-    places[1, digits[: len(exponent)]] = [
-        int(exponent_sign + b"1") * 10**n for n in range(len(exponent))
-    ]
+    for place, own in zip(places, (digits[len(exponent) :], digits[: len(exponent)]), strict=True):
+        place[own] = [10**power for power in range(len(own))]
+    places[1] *= float(exponent_sign + b"1")
     return _Shape(kind, False, float(sign + b"1"), len(fraction), places)
 
 

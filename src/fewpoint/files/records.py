@@ -7,6 +7,7 @@ import numpy as np
 
 from fewpoint.calibration.curve import Calibration
 from fewpoint.checks import Array
+from fewpoint.errors import InputError
 from fewpoint.files.runs import Run
 from fewpoint.fit.data import Data
 from fewpoint.loop import messages
@@ -60,6 +61,10 @@ def record_of(source: Calibration | Session | Run | Record) -> Record:
         return Record(source)
     if isinstance(source, Run):
         return replace(record_of(source.session), names=source.names, measured=_ends(source.times))
+    if not isinstance(source, Session):
+        raise InputError(
+            f"A {type(source).__name__} is not a calibration. Give a calibration, session or run."
+        )
     ledger, calibration = source.ledger, source.calibration
     source.ledger = ledger.copy()  # asking for the verdict must not spend an iteration
     try:

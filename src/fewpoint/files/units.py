@@ -1,6 +1,7 @@
 """Units as people write them in headers and beside numbers. Nothing is ever converted."""
 
 import re
+from functools import lru_cache
 
 _SPELLINGS = {
     "°C": ["c", "degc", "deg c", "celsius", "℃", "ºc", "° c", "°c", "oc"],
@@ -13,6 +14,7 @@ _SPELLINGS = {
     "K": ["kelvin"],
     "s": ["sec", "seconds"],
 }
+_SYMBOLS = {word: symbol for symbol, words in _SPELLINGS.items() for word in words}
 _PREFIXED = "V|A|Ω|\N{OHM SIGN}|[Oo]hms?|W|Hz|Pa|N|Nm|m|g|s|L|l|T|F|H|S|J|K|bar|mol|rad|Torr"
 _PLAIN = (
     "°[CF]?|%(?:RH|FS|rh)?|ppm|ppb|psi[ag]?|rpm|dB[mA]?|lx|lux|min|h|in|lbf?|kgf|mmHg|atm|pH|"
@@ -27,11 +29,11 @@ _TIGHT = re.compile(r"(.+)\(([^()]+)\)")
 _SUBSCRIPT = re.compile(r"[A-Za-z]_(?:[smglhLHSTFGJWN]|in|min|pH|ADC)|.*_(?:in|T|S|H|G|J|l|.\d)")
 
 
+@lru_cache(maxsize=256)
 def known_unit(text: str) -> str:
     """The usual way to write the unit that `text` spells, or "" if it spells none."""
-    for symbol, spellings in _SPELLINGS.items():
-        if text != "c" and text.lower() in spellings:
-            return symbol
+    if text != "c" and text.lower() in _SYMBOLS:
+        return _SYMBOLS[text.lower()]
     text = text.replace("_per_", "/")
     if not _KNOWN.fullmatch(text):
         return ""
