@@ -84,7 +84,18 @@ def test_inputs_in_ratios_get_a_log_axis():
 
 def test_repeats_that_never_differ_do_not_hide_the_rounding():
     x = np.repeat(np.linspace(0, 10, 17), 3)
-    assert calibrate(x, np.round(7.3 * x)).noise_std == pytest.approx(12**-0.5, rel=0.35)
+    fit = calibrate(x, np.round(7.3 * x))
+    assert [fit.noise_std, fit.residual_std] == pytest.approx([12**-0.5] * 2, rel=0.35)
+    assert (fit.rows, fit.misfit) == (51, False)
+
+
+def test_a_flickering_last_digit_does_not_hide_the_rounding_or_a_wild_reading():
+    x = np.repeat(np.linspace(0, 10, 17), 4)
+    y = np.round(np.random.default_rng(0).normal(7.3 * x, 0.1))
+    y[21] *= 10
+    fit = calibrate(x + np.random.default_rng(1).normal(0, 1e-4, len(x)), y)
+    assert fit.wild == (21,) and not fit.misfit
+    assert fit.noise_std == pytest.approx(np.hypot(12**-0.5, 0.1), rel=0.35)
 
 
 def test_repeats_that_share_a_setting_error_do_not_bend_the_curve():

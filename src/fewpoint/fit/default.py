@@ -3,27 +3,29 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import fdtrc
 
 from fewpoint.calibration.curve import Calibration
 from fewpoint.calibration.profile import Profile
 from fewpoint.checks import Array
+from fewpoint.fit.repeats import informative_rows, noise_share, repeat_groups
 from fewpoint.models.average.fit import fit_average
 from fewpoint.models.axis import Axis
 
-_SIGNIFICANCE = 0.001
 _FEWEST_VISITS = 12
 
 
 def fit_default(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Calibration:
-    fit = _fit_rows(x, y, axis, stds)
-    x, y = np.delete(x, fit.wild), np.delete(y, fit.wild)
-    place = axis.place(x)
-    starts = np.flatnonzero(np.diff(place, prepend=np.inf).round(3))
-    held = (np.maximum.reduceat(place, starts) - np.minimum.reduceat(place, starts)).max() < 0.004
-    in_visits = stds is None and held and _FEWEST_VISITS <= len(starts) <= len(x) / 2
-    if in_visits and len(x) - fit.residual_dof > 0.7 * len(starts):
-        return _fit_visits(fit, x, y, starts)
+    groups = repeat_groups(axis.place(x))
+    rows = informative_rows(groups, y)
+    # On a coarse meter, any repeats that remain say nothing of the noise either.
+    repeats = groups if len(rows) == len(x) else np.arange(len(rows))
+    fit = _fit_rows(x[rows], y[rows], repeats, axis, None if stds is None else stds[rows])
+    sound = np.delete(rows, fit.wild)
+    fit = replace(fit, rows=len(x), wild=tuple(rows[list(fit.wild)].tolist()))
+    starts = np.flatnonzero(np.diff(groups[sound], prepend=-1))
+    in_visits = stds is None and _FEWEST_VISITS <= len(starts) <= len(sound) / 2
+    if in_visits and len(sound) - fit.residual_dof > 0.7 * len(starts):
+        return _fit_visits(fit, x[sound], y[sound], starts)
     return fit
 
 
@@ -35,7 +37,7 @@ def _fit_visits(rows: Calibration, x: Array, y: Array, starts: Array) -> Calibra
     """
     counts = np.diff(starts, append=len(x))
     mean_x, mean_y = (np.add.reduceat(values, starts) / counts for values in (x, y))
-    means = _fit_rows(mean_x, mean_y, rows.axis)
+    means = _fit_rows(mean_x, mean_y, repeat_groups(rows.axis.place(mean_x)), rows.axis)
     grid = rows.axis.grid(101)
     at = means.predict(grid)
     shared = at.std**2 - at.curve_std**2 - rows.noise(grid) ** 2 * np.mean(1 / counts)
@@ -56,14 +58,16 @@ def _fit_visits(rows: Calibration, x: Array, y: Array, starts: Array) -> Calibra
     )
 
 
-def _fit_rows(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Calibration:
+def _fit_rows(
+    x: Array, y: Array, groups: Array, axis: Axis, stds: Array | None = None
+) -> Calibration:
     average = fit_average(x, y, axis, stds)
     sound = np.delete(np.arange(len(x)), average.wild)
     residual = y[sound] - average.basis.combine(x[sound], axis.span, average.weights)
     if stds is not None:
         residual /= stds[sound]
     scatter = Profile.through(average.noise_inputs, average.noise_stds)
-    share = _noise_share(axis.place(x[sound]), residual / scatter(x[sound]), average.spare)
+    share = noise_share(groups[sound], residual / scatter(x[sound]), average.spare)
     if average.redundancy > 2:  # rows taken together share their error, so they are no repeats
         share = 1.0
     noise = Profile.through(average.noise_inputs, average.noise_stds * np.sqrt(share))
@@ -87,22 +91,3 @@ def _fit_rows(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Cali
         log=axis.log,
         redundancy=average.redundancy,
     )
-
-
-def repeat_groups(place: Array) -> Array:
-    """Inputs within about a thousandth of the range count as repeats of one another."""
-    return np.round(place * 499.5 + 0.25)
-
-
-def _noise_share(place: Array, residual: Array, dof: float) -> float:
-    """The share of the residual variance that is noise: all, unless repeats agree far better."""
-    _, group, counts = np.unique(repeat_groups(place), return_inverse=True, return_counts=True)
-    repeats = len(place) - len(counts)
-    pure = np.sum((residual - (np.bincount(group, residual) / counts)[group]) ** 2)
-    total = residual @ residual
-    if repeats < 2 or dof < repeats + 1 or not 1e-12 < pure / repeats / (total / dof or 1) < 0.7:
-        return 1.0
-    ratio = (total - pure) / (dof - repeats) / (pure / repeats)
-    if fdtrc(dof - repeats, repeats, ratio) > _SIGNIFICANCE:
-        return 1.0
-    return float(pure / repeats / (total / dof))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from fewpoint.checks import Array
+from fewpoint.fit.repeats import WIDEST_GROUP, on_a_coarse_meter
 from fewpoint.loop.limits import Limits
 from fewpoint.loop.planning import Plan
 from fewpoint.loop.rules import NEAR, State
@@ -64,12 +65,15 @@ def pick(state: State, count: int, planned: Array, repeats_wanted: int) -> Array
     candidates = np.vstack([due, measured, limits.at_corners(np.unique(limits.snap(targets)))])
     is_repeat = np.zeros(len(candidates), dtype=bool)
     is_repeat[len(due) : len(due) + len(measured)] = True
+    # Where a coarse meter has read the same twice, it would only do so again.
+    stuck = state.x[on_a_coarse_meter(state.groups, state.data.y)]
+    is_stuck = limits.distance(candidates[:, 0], stuck) <= WIDEST_GROUP
     plan = plan_for(state, candidates)
     chosen: list[int] = []
     for turn in range(len(planned) + count):
         best = turn
         if turn >= len(due):
-            gains, repeats = plan.gains(), is_repeat[chosen].sum()
+            gains, repeats = plan.gains() * np.where(is_stuck, 1e-4, 1), is_repeat[chosen].sum()
             if chosen:
                 crowded = limits.distance(candidates[:, 0], candidates[chosen, 0]) < _APART / count
                 gains[crowded] *= 0.01

@@ -40,9 +40,8 @@ class Kind:
     def sizes(self) -> Array:
         """How far each shape of the grid strays from a straight line, over the whole range."""
         place = np.linspace(-1, 1, 257)
-        return curvature(
-            straight_lines(place, np.ones(257)), self.shape(place[:, None], *self.grid.T[:2])
-        )
+        shapes = self.shape(place[:, None], *self.grid.T[:2])
+        return curvature(straight_lines(place, np.ones_like(place)), shapes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ class _Settled:
 
 def fit_average(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Average:
     """With `stds`, they fix the noise's shape, and `noise_stds` is a multiple of them."""
-    order, centre = _informative(x, y, np.argsort(x, kind="stable")), np.median(y)
+    order, centre = np.argsort(x, kind="stable"), np.median(y)
     flat = np.ptp(y) <= 1e-15 * abs(centre)
     scale = (abs(centre) or 1) if flat else 2 * np.quantile(np.abs(y - centre), 0.8) or np.ptp(y)
     typical_std = 1.0 if stds is None else np.sqrt(np.mean(stds**2))
@@ -75,10 +75,7 @@ def fit_average(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Av
     )
     found = _allow_for_memory(rows)
     mixture, noise, memory = found.mixture, found.noise, found.memory
-    noise_stds, count = (
-        mixture.noise_std * np.sqrt(noise.variance),
-        found.sound.sum(),
-    )
+    noise_stds, count = mixture.noise_std * np.sqrt(noise.variance), found.sound.sum()
     share = min(0.05, 0.3 / np.sqrt(count / found.tempering))  # well under the curve's own std
     knots, weights, root = collapse(
         mixture.terms,
@@ -164,11 +161,3 @@ def _describe(mixture: Mixture, curve: Array, axis: Axis, noise_stds: Array) -> 
     names = ("a constant", "a straight line", "a quadratic", "a cubic")
     name = names[np.argmax(misses < 0.8)] if misses.min() < 0.8 else mixture.describe(axis)
     return f"close to {name}" + " on a log axis" * axis.log
-
-
-def _informative(x: Array, y: Array, order: Array) -> Array:
-    """Repeats that never differ show a coarse meter, not an absence of error: count them once."""
-    repeat = np.diff(x[order]) == 0
-    if np.diff(y[order])[repeat].any() or len(order) - repeat.sum() < 3:
-        return order
-    return order[np.concatenate([[True], ~repeat])]

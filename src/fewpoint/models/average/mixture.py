@@ -17,7 +17,7 @@ from fewpoint.models.average.sites import Sites
 from fewpoint.models.axis import Axis
 
 # The more rows, the more alike the likely models are, and the fewer can stand for them.
-_MODELS, _MODEL_ROWS = (24, 48), 900
+_FEWEST_MODELS, _MOST_MODELS, _MODELS_TIMES_ROWS = 24, 48, 900
 _COST_OF_SEARCH = 0.8
 _SURE = 0.9  # the share of the average that must have a feature before it is named
 
@@ -27,9 +27,8 @@ class Mixture:
 
     def __init__(self, sites: Sites) -> None:
         evidence = Evidence(sites)
-        self.models, self.shares = Search(evidence).sample(
-            int(np.clip(_MODEL_ROWS / sites.rows, *_MODELS))
-        )
+        count = int(np.clip(_MODELS_TIMES_ROWS / sites.rows, _FEWEST_MODELS, _MOST_MODELS))
+        self.models, self.shares = Search(evidence).sample(count)
         self._wild, self.sites = evidence.catalogue.wild, sites
         # Terms too small for the sites to see are left out of each backbone.
         faintest = 0.02 / np.linalg.norm(sites.weight)

@@ -101,11 +101,9 @@ class Search:
         warps = {family: self._warps[family] for family in families}
         scans = self._evidence.of_backbones(features, warps)
         leader = max((scan.leaders[0] for scan in scans), key=_odds)
-        worth_it = (
-            leader.log_odds >= self._top.log_odds - _HOPELESS
-            and leader.model.backbone != model.backbone
-        )
-        if worth_it and (features := self._evidence.refined(leader.model)):
+        hopeful = leader.log_odds >= self._top.log_odds - _HOPELESS
+        moved = leader.model.backbone != model.backbone
+        if hopeful and moved and (features := self._evidence.refined(leader.model)):
             scans = self._evidence.of_backbones(features, warps)
         return self._keep(scans)
 
