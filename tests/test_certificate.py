@@ -213,7 +213,7 @@ def test_check_points_widen_the_band_when_they_miss_it():
     found = certified(driven(session, lambda x: 0.02 * x + 0.1, seed=1))
     assert min(row["expanded"] for row in found["results"]) > 0.1
     assert "k comes from the check points" in words(found)
-    assert "beyond the run's goal" in found["alerts"][0]
+    assert found["alerts"][0] == "Check points did not confirm the run's goal of 0.05."
 
 
 def test_a_prior_does_not_stretch_the_measured_range():
@@ -324,10 +324,10 @@ def test_printed_figures_are_the_exact_ones_rounded(low, width, gain):
 @pytest.mark.parametrize(
     ("details", "message"),
     [
-        ({"tolerance": "1 %"}, "followed by 'V' or '°C'"),
+        ({"tolerance": "1 %"}, "percentage, but of what"),
         ({"tolerance": "-1"}, "above zero"),
         ({"tolerance": "nan"}, "Give a number"),
-        ({"resolution": "1 °C"}, "followed by 'V'"),
+        ({"resolution": "1 °C"}, "in °C, but the reading is in V"),
         ({"reference_std": 0.2}, "the fit was given 0.1"),
         ({"at": "30,5"}, "could mean two things"),
         ({"at": "inf"}, "not a finite number"),

@@ -197,6 +197,53 @@ def test_check_points_do_not_take_the_reference_out_of_the_band():
     assert band.guarantee == "conformal" and band.upper - band.lower > 2 * 1.96 * 0.5 * 1.29
 
 
+@pytest.mark.parametrize("goal", ["±0.05", 0.025, "moderate", "max"])
+def test_check_points_that_miss_the_curve_overturn_the_verdict(goal):
+    session, before = finished(goal)
+    assert "ready to use" in before.message
+    session.verify()
+    shifted = Sensor(BOWED.range, lambda x: BOWED.curve(x) + 0.1, BOWED.noise)
+    step = finish(session, shifted, np.random.default_rng(0))
+    assert step.outcome == "max_iterations_reached" and "may have changed" in step.message
+    assert session.history[-1].precision > 0.08
+
+
+def test_after_check_points_the_verdict_is_on_the_band_that_is_handed_over():
+    met = []
+    for seed in range(10):
+        session, _ = finished("±0.05", seed=seed)
+        session.verify()
+        step = finish(session, BOWED, np.random.default_rng(seed + 50))
+        widest = session.calibration.interval(np.linspace(0, 10, 100)).width.max() / 2
+        assert session.history[-1].precision == pytest.approx(widest)
+        met.append(step.outcome == "precision_met")
+        assert met[-1] == (widest <= 0.05)
+    assert sum(met) >= 8
+
+
+@pytest.mark.parametrize(
+    ("goal", "span"),
+    [("±0.1 % FS", (0, 500)), ("+-0,1%fs", (-500, 0)), ("±0.1% of span", (-250, 250))],
+)
+def test_a_percentage_is_of_the_inputs_range(goal, span):
+    assert (
+        Session(span, goal, units=("kg", "V")).goal
+        == Session(span, "±0.5 kg", units=("kg", "V")).goal
+    )
+
+
+def test_a_meter_coarser_than_its_noise_does_not_pass_for_a_quiet_one():
+    covered, most_repeats = [], 0
+    for seed in range(12):
+        gain = 1 + seed / 97
+        sensor = Sensor((0, 10), lambda x, gain=gain: gain * BOWED.curve(x), 0.029, resolution=0.1)
+        session, _ = finished(0.04, sensor, seed)
+        covered.append(coverage_along(session.calibration, sensor, np.random.default_rng(0)).mean())
+        times = np.unique([m.x for m in session.measurements], return_counts=True)[1]
+        most_repeats = max(most_repeats, times.max())
+    assert np.mean(covered) > 0.94 and min(covered) > 0.75 and most_repeats <= 4
+
+
 def test_measurements_off_the_drawn_points_are_not_checks():
     session = opened()
     session.verify(19)
@@ -232,7 +279,8 @@ def test_a_notebook_shows_a_summary_and_a_plot():
         ({"goal": "best"}, "not understood"),
         ({"goal": "±0.1 °C"}, "State the units"),
         ({"goal": "0.1 V", "units": ("V", "V")}, "both in V"),
-        ({"goal": "1%"}, "percentage"),
+        ({"goal": "1%"}, "percentage, but of what"),
+        ({"goal": "1 % FS", "range": (-5, 5)}, "could be 5 or the span of 10"),
         ({"batch": 0}, "batch"),
         ({"rules": "mine"}, "no rules"),
         ({"log": True}, "above zero"),

@@ -45,7 +45,7 @@ def quantity(value: float, unit: str = "", digits: int = 3) -> str:
     if not math.isfinite(value):
         return "unbounded"
     rounded = float(f"{value:.{digits}g}") + 0
-    text = f"{rounded:.15g}" if 1e-5 <= abs(rounded) < 1e9 else f"{rounded:.{digits}g}"
+    text = f"{rounded:.15g}" if 1e-4 <= abs(rounded) < 1e9 else f"{rounded:.{digits}g}"
     return f"{text} {unit}".rstrip()
 
 
@@ -67,9 +67,8 @@ def same_unit(first: str, second: str) -> bool:
 
     def plain(unit: str) -> str:
         bare = re.sub(r"[°º]|\bdeg(?=\s*[CF]$)|\s", "", unit)
-        return re.sub("(?i)ohms?", "Ω", normalize("NFKC", bare)).replace("μ", "u") or "deg" * bool(
-            unit
-        )
+        spelled = re.sub("(?i)ohms?", "Ω", normalize("NFKC", bare)).replace("μ", "u")
+        return "deg" if unit and not spelled else spelled
 
     return plain(first) == plain(second)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import fdtrc
 
 from fewpoint.calibration.curve import Calibration
 from fewpoint.calibration.effects import Effect
@@ -45,6 +46,8 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
                 f"{standing}, though noise is only {goal.show(found.noise)}. Fit these "
                 "measurements with the default model, or a richer one."
             )
+        case Outcome.MAX_ITERATIONS_REACHED if fit.check_scores:
+            return f"Goal not confirmed by the check points: {standing}. {_after_checks(fit)}"
         case Outcome.MAX_ITERATIONS_REACHED:
             return (
                 f"The run ended after {after} with the goal not confirmed: {standing}. "
@@ -52,6 +55,19 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
             )
     confirm = " More points must confirm that." * (found.precision <= found.goal)
     return f"After {after}, {standing}.{confirm}"
+
+
+def _after_checks(fit: Calibration) -> str:
+    scores = np.array(fit.check_scores)
+    if fdtrc(len(scores), min(fit.dof, 1e6), np.mean(scores**2)) < 0.01:
+        return (
+            "They lie further from the curve than its uncertainty allows, so the sensor or the rig "
+            "may have changed. Find the cause, and start a new run."
+        )
+    return (
+        "They agree with the curve, so use it with this band, or start a run with a tighter goal: "
+        "a band that holds whatever the model is usually wider."
+    )
 
 
 def _remedy(found: Verdict, fit: Calibration) -> str:

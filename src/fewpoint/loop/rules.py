@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fewpoint.calibration.curve import Calibration, Prediction
 from fewpoint.checks import Array
 from fewpoint.fit.data import Data
+from fewpoint.fit.repeats import repeat_groups
+from fewpoint.loop.feasibility import noise_bound
 from fewpoint.loop.goals import Z95, Goal
 from fewpoint.loop.limits import Limits
 from fewpoint.loop.steps import Iteration, Outcome
@@ -69,16 +70,25 @@ class State:
     def precision(self) -> Array:
         """What has been reached at each of the points, in the goal's own terms."""
         std = np.sqrt(self.profile.curve_std**2 + self.scatter**2 + self.reference_std**2)
-        share = std * self.band_factor(self.calibration.dof) / self.allowed_std
-        return share * self.goal.target(self.calibration)
+        return std * self._widening / self.allowed_std * self.goal.target(self.calibration)
 
-    def band_factor(self, dof: float) -> float:
-        """How much wider than a normal one a 95% band is. A goal on the std ignores that."""
-        return float(stdtrit(dof, 0.975)) / Z95 if self.goal.kind == "tolerance" else 1.0
+    @property
+    def _widening(self) -> float:
+        """From the model's std to the figure that the goal is on. Check points have a say."""
+        fit = self.calibration
+        if self.goal.kind == "tolerance":
+            return fit.coverage_factor()[0] / Z95
+        if not (scores := np.array(fit.check_scores)).size:
+            return 1.0
+        return max(np.sqrt(np.mean(scores**2)) * noise_bound(len(scores), 0.05), 1.0)
 
     @cached_property
+    def groups(self) -> Array:
+        return repeat_groups(self.limits.axis.place(self.x))
+
+    @property
     def repeats(self) -> int:
-        return int(np.sum(np.diff(np.sort(self.limits.axis.place(self.x))) < 0.002))
+        return len(self.x) - len(np.unique(self.groups))
 
     def predict(self, fit: Calibration, points: Array) -> Prediction:
         return fit.predict(points[:, 0], self._conditions(fit, points))

@@ -1,6 +1,7 @@
 """One calibration, from its opening points to its verdict. The caller does the measuring."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Session:
         if isinstance(units, str) or len(units) != 2:
             raise InputError("units must be two names: the input's unit and the reading's.")
         self.range, self.units = checks.span(range, "The range"), (units[0], units[1])
-        self.goal = parse_goal(goal, *units)
+        self.goal = parse_goal(goal, self.range, *units)
         self.limits = Limits.checked(
             Axis(self.range, log), step, settings, include, conditions or {}
         )
@@ -125,11 +126,7 @@ class Session:
 
     @property
     def calibration(self) -> Calibration:
-        answers, remaining = self._checks
-        fit = self.state.calibration
-        if len(remaining) or not answers:
-            return fit
-        return verification.verified(fit, to_data(answers), self.ledger.conditions)
+        return self.state.calibration
 
     @property
     def wild(self) -> tuple[int, ...]:
@@ -202,9 +199,12 @@ class Session:
         fitted = list(self.ledger.fitted.values())
         if self._fitted is None or self._fitted[0] != fitted:
             self._fitted = fitted, self._fit(fitted)
-        revision = self.ledger.revision
-        self._fitted[1].history = tuple(h for h in self.ledger.history if h.revision != revision)
-        return self._fitted[1]
+        state, revision, (answers, remaining) = self._fitted[1], self.ledger.revision, self._checks
+        state.history = tuple(past for past in self.ledger.history if past.revision != revision)
+        if len(remaining) or not answers:
+            return state
+        checked = verification.verified(state.calibration, to_data(answers), state.known)
+        return replace(state, calibration=checked)
 
     def _repr_html_(self) -> str:
         from fewpoint.report.notebook import session_html

@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from fewpoint.calibration.curve import Calibration
 from fewpoint.checks import Array
 from fewpoint.loop import picking
 from fewpoint.loop.feasibility import noise_bound
+from fewpoint.loop.goals import Z95
 from fewpoint.loop.planning import Plan
 from fewpoint.loop.rules import Forecast, State, Verdict
 from fewpoint.loop.steps import Outcome
 
-_FEWEST_TO_PASS, _FEWEST_WITH_PRIOR = 16, 6  # enough to have met a surprise
+_FEWEST_TO_PASS, _FEWEST_WITH_PRIOR = 15, 6  # enough to have met a surprise
 _FEWEST_TO_FAIL = 22
 _FEWEST_DOF = 3.5
 _FEWEST_SPARE = 3.5  # with a prior: rows beyond what the curve needs, which could show an odd unit
@@ -52,7 +54,7 @@ def _outcome(state: State) -> Outcome:
     fit, at, witness = state.calibration, state.profile, state.witness
     if _rows_short(state) > 0 or len(picking.owed(state)):
         return Outcome.RECOMMEND_NEXT
-    if _is_done(state, at.curve_std, state.scatter, fit.dof):
+    if _is_done(state, at.curve_std, state.scatter, fit.dof) and _survives_checks(state):
         return Outcome.NOISE_FLOOR_HIT if state.goal.is_max else Outcome.PRECISION_MET
     if _worst(state, state.reference_std) > 1:
         return Outcome.NOISE_FLOOR_HIT
@@ -83,9 +85,15 @@ def _rows_short(state: State) -> float:
 def _is_done(state: State, curve_std: Array, scatter: Array, dof: float) -> bool:
     if state.goal.is_max:
         return not state.calibration.misfit and _worst(state, curve_std) <= _CURVE_AT_MAX
-    band, bound = state.band_factor(dof), noise_bound(dof, _PASS_CONFIDENCE)
+    band = float(stdtrit(dof, 0.975)) / Z95 if state.goal.kind == "tolerance" else 1.0
+    bound = noise_bound(dof, _PASS_CONFIDENCE)
     estimated = np.hypot(curve_std, scatter) * max(bound, band)
     return _worst(state, np.hypot(estimated, state.reference_std * band)) <= 1
+
+
+def _survives_checks(state: State) -> bool:
+    fit, slack = state.calibration, np.hypot(1, _CURVE_AT_MAX * state.goal.is_max)
+    return not fit.check_scores or state.precision.max() <= slack * state.goal.target(fit)
 
 
 def _worst(state: State, std: Array) -> float:

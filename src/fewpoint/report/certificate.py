@@ -41,10 +41,6 @@ def save_certificate(
 
     `details` are the fields of `Details`.
     """
-    if not isinstance(source, Calibration | Session | Run | Record):
-        raise InputError(
-            f"A {type(source).__name__} cannot be certified. Give a session, run or calibration."
-        )
     if (kind := Path(path).suffix.lower()[1:]) not in _FORMS:
         raise InputError(f"A certificate cannot be {path}. End the name in .html, .pdf or .json.")
     protect(path, _EARLIER.match, 10**7)

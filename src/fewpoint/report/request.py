@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from fewpoint import checks
+from fewpoint.amounts import Amount, parse_amount
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.files.records import Record
@@ -15,7 +16,6 @@ from fewpoint.report.details import Details
 from fewpoint.words import parse_condition, parse_number, quantity, same_unit
 
 MOST_INPUTS = 120
-_AMOUNT = re.compile(r"(?:±|\+/?-)?\s*(-?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?", re.I)
 
 
 class Meaning(StrEnum):
@@ -57,13 +57,15 @@ class Request:
         fitted = np.delete(fitted, fit.wild if len(record.data) and not fit.wild_kept else ())
         measured = float(fitted.min()), float(fitted.max())
         inputs, conditions = _inputs_and_conditions(details.at)
-        reference = _amount(details.reference_std, "reference_std", input=x_unit)[0]
+        reference = _amount(details.reference_std, "reference_std", fit.range, input=x_unit).value
         if reference and fit.reference_std and reference != fit.reference_std:
             raise InputError(
                 f"reference_std is {reference:g}, but the fit was given {fit.reference_std:g}. "
                 "Leave it out here, or fit again."
             )
-        tolerance, side = _amount(details.tolerance, "The tolerance", reading=y_unit, input=x_unit)
+        tolerance = _amount(
+            details.tolerance, "The tolerance", fit.range, reading=y_unit, input=x_unit
+        )
         return cls(
             record,
             meaning,
@@ -71,9 +73,9 @@ class Request:
             np.unique(inputs) if inputs else _round_inputs(measured, fit.log),
             conditions,
             reference or fit.reference_std,
-            _amount(details.resolution, "The resolution", reading=y_unit)[0],
-            tolerance,
-            side == "input" and meaning is Meaning.SIGNAL,
+            _amount(details.resolution, "The resolution", fit.range, reading=y_unit).value,
+            tolerance.value,
+            tolerance.sides == ("input",) and meaning is Meaning.SIGNAL,
         )
 
 
@@ -97,16 +99,12 @@ def _meaning(record: Record, stated: str) -> Meaning:
     return Meaning(stated)
 
 
-def _amount(text: str, name: str, **units: str) -> tuple[float, str]:
-    """A positive number and the side whose unit it is in: the first, unless the text says."""
-    if not text:
-        return 0.0, ""
-    if match := _AMOUNT.fullmatch(text):
-        for side, unit in units.items():
-            if match[2] in (None, side) or same_unit(match[2], unit):
-                return checks.positive(parse_number(match[1]), name), side
-    allowed = " or ".join(repr(unit or side) for side, unit in units.items())
-    raise InputError(f"{name} is {text!r}. Give a number, alone or followed by {allowed}.")
+def _amount(text: str, name: str, span: Span, **units: str) -> Amount:
+    found = parse_amount(text, name, span, **units) if text else Amount(0.0, False, ())
+    if found is None:
+        allowed = " or ".join(repr(unit or side) for side, unit in units.items())
+        raise InputError(f"{name} is {text!r}. Give a number, alone or followed by {allowed}.")
+    return found
 
 
 def _inputs_and_conditions(text: str) -> tuple[list[float], dict[str, float]]:

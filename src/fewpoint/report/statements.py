@@ -36,12 +36,10 @@ def alerts(request: Request) -> list[str]:
     """What a reader must know before anything else."""
     record, fit, found = request.record, request.record.calibration, []
     as_asked = record.goal_is_floor and record.outcome is Outcome.NOISE_FLOOR_HIT
-    if record.outcome in _STOPS and not as_asked:
+    if record.outcome is Outcome.MAX_ITERATIONS_REACHED and fit.check_scores:
+        found.append(f"Check points did not confirm the run's goal of {record.goal}.")
+    elif record.outcome in _STOPS and not as_asked:
         found.append(_STOPS[record.outcome].format(record.goal))
-    if record.outcome is Outcome.PRECISION_MET:
-        wider, last = budget.coverage_factor(fit) / budget.student_factor(fit), record.history[-1]
-        if wider > 1 and wider * last.precision > last.goal:
-            found.append(f"Check points widened the band beyond the run's goal of {record.goal}.")
     if fit.misfit:
         found.append(
             "The curve misses part of the data. The uncertainty includes this lack of fit."

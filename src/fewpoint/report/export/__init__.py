@@ -42,8 +42,6 @@ def export(
 
     `precision` is "float" or "double". By default it is the narrowest that the calibration allows.
     """
-    if not isinstance(source, Calibration | Session | Run | Record):
-        raise InputError(f"A {type(source).__name__} cannot be exported. Give a calibration.")
     chosen = _format(Path(path).suffix.removeprefix("."))
     protect(path, lambda start: chosen.mark.encode() in start, 1 << 16)
     exported = _build(record_of(source), chosen, Path(path).stem, precision)
