@@ -15,7 +15,7 @@ from fewpoint.models.bases import Polynomial, Radial, Spline
 # A new unit may stray further than the earlier ones did, along their modes or otherwise.
 _MODE_SCALES = np.array([1.0, 1.8, 3.5])
 _UNSEEN_SCALES, _UNSEEN_SHARES = np.array([1.0, 3.0]), np.array([0.93, 0.07])
-_ODD_BELOW = 0.002
+_ODD_BELOW = 0.005
 
 
 class Informed:
