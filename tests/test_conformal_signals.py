@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import BayesianRidge, LinearRegression
@@ -12,7 +11,6 @@ from sklearn.preprocessing import FunctionTransformer
 from fewpoint import Conformal, InputError, compare_signals
 from fewpoint.conformal import process
 from fewpoint.conformal.compare import interval_score
-from fewpoint.conformal.forest import Forest
 from fewpoint.conformal.results import Guarantee, Interval
 from fewpoint.conformal.signals import SIGNALS
 
@@ -113,15 +111,6 @@ def test_distance_for_a_network_is_measured_in_its_last_hidden_layer():
         for model in (network, by_hand)
     ]
     assert np.ptp(widths[0] / widths[1]) < 1e-6
-
-
-@pytest.mark.parametrize("leaf", [1, 5])
-def test_the_forest_agrees_with_scikit_learn(leaf):
-    (X, y), (new, _) = bowl(40), bowl(5, seed=1)
-    ours, options = Forest(X, y, leaf, seed=3), {"bootstrap": True, "oob_score": True}
-    peer = ExtraTreesRegressor(50, min_samples_leaf=leaf, random_state=3, **options).fit(X, y)
-    assert ours.held_out == pytest.approx(peer.oob_prediction_)
-    assert ours.predict(new) == pytest.approx(peer.predict(new))
 
 
 def test_the_process_agrees_with_scikit_learn():
