@@ -43,6 +43,8 @@ def finite(values: ArrayLike, name: str) -> Array:
 
 
 def number(value: Any, name: str) -> float:
+    if isinstance(value, float) and abs(value) < OVERLOAD:  # a session asks this for every reading
+        return float(value)
     array = finite(value, name)
     if array.size != 1:
         raise InputError(f"{name} must be one number, but holds {array.size}.")

@@ -27,8 +27,9 @@ class Family:
     periodic: bool = False
 
     @cached_property
-    def in_use(self) -> Array:
-        return np.flatnonzero(self.spectra.any(axis=0))
+    def in_use(self) -> slice:
+        """A first term that no spectrum uses is the straight line, which is free anyway."""
+        return slice(int(not self.spectra[:, 0].any()), None)
 
     @cached_property
     def variances(self) -> Array:
@@ -147,11 +148,9 @@ _COMPACT = [
     _stretched("a curve that steepens toward one end", 0.25, _ONE_SIDED),
     _harmonics(),
 ]
-_FREE_FORMS = {
-    size: [_free_form(0.12, [_even, np.asarray], size), _free_form(0.03, _LOG_AXES, size)]
-    for size in (40, 110)
-}
+_ON_LOG_AXES = _free_form(0.03, _LOG_AXES, 40)
+_FREE_FORMS = {size: _free_form(0.12, [_even, np.asarray], size) for size in (40, 110)}
 
 
 def families(sites: int) -> list[Family]:
-    return _COMPACT + _FREE_FORMS[40 if sites <= 64 else 110]
+    return [*_COMPACT, _FREE_FORMS[40 if sites <= 64 else 110], _ON_LOG_AXES]

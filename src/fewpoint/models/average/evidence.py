@@ -59,8 +59,9 @@ class Evidence:
     ) -> Scan:
         # Orthogonalising a series in order all but diagonalises any shrinking spectrum, so one QR
         # per warp scores all spectra and amplitudes.
-        triangle = np.square(np.linalg.qr(whiten(self._series[family][warps]), mode="r"))
-        size = min(len(family.in_use), len(self._sites.place) - 2)
+        table = whiten(self._series[family][warps])
+        triangle = np.square(np.linalg.qr(table, mode="r")[:, 2:, 2:])
+        size = min(len(family.variances), len(self._sites.place) - 2)
         variance, target = triangle[:, :size, :-1] @ family.variances, triangle[:, None, :, -1]
         # By warp, term and prior: the share of the target that the term leaves. Sums over the
         # terms are matrix products, which are several times quicker here.
@@ -119,8 +120,9 @@ class Evidence:
         if model not in self._whiteners:
             backbone, features = model
             prior_std = backbone.prior_std[backbone.family.in_use]
-            needed = np.flatnonzero(prior_std > 1e-3)
-            series = self._series[backbone.family][backbone.warp][:, needed] * prior_std[needed]
+            needed = np.flatnonzero(prior_std > self._sites.faintest)
+            columns = self._series[backbone.family][backbone.warp][:, 2 + needed]
+            series = self._sites.off_line(columns * prior_std[needed])
             terms = np.concatenate([series, scaled_terms(features, self._sites)], axis=1)
             self._whiteners[model] = Whitener(terms)
         return self._whiteners[model]
@@ -142,12 +144,12 @@ class Evidence:
 
 
 def _table(family: Family, sites: Sites) -> Array:
-    """By warp and site: the terms in use and then the target, beyond the line."""
+    """By warp and site, weighted: the two terms of the line, those in use, and the target."""
     series = family.terms(sites.place, range(len(family.warps)), family.spectra.shape[1])
-    table = np.empty((len(family.in_use) + 1, *series.shape[:2]))
-    table[:-1], table[-1] = series.transpose(2, 0, 1)[family.in_use], sites.reading
-    beyond = sites.beyond_line(table.reshape(-1, len(sites.place)).T)
-    return beyond.T.reshape(table.shape).transpose(1, 2, 0)
+    table = np.empty((len(series), len(family.variances) + 3, len(sites.place)))
+    table[:, :2], table[:, -1] = sites.line.T, sites.target
+    np.multiply(series[..., family.in_use].transpose(0, 2, 1), sites.weight, out=table[:, 2:-1])
+    return table.transpose(0, 2, 1)
 
 
 def _log_prior_as_parent(backbone: Backbone) -> float:

@@ -30,9 +30,7 @@ class Mixture:
         count = int(np.clip(_MODELS_TIMES_ROWS / sites.rows, _FEWEST_MODELS, _MOST_MODELS))
         self.models, self.shares = Search(evidence).sample(count)
         self._wild, self.sites = evidence.catalogue.wild, sites
-        # Terms too small for the sites to see are left out of each backbone.
-        faintest = 0.02 / np.linalg.norm(sites.weight)
-        needed = [np.flatnonzero(m.backbone.prior_std > faintest) for m in self.models]
+        needed = [np.flatnonzero(m.backbone.prior_std > sites.faintest) for m in self.models]
         self._series: dict[Family, dict[int, int]] = {}  # how many terms each warp needs
         for (backbone, _), orders in zip(self.models, needed, strict=True):
             counts = self._series.setdefault(backbone.family, {})

@@ -10,7 +10,7 @@ from fewpoint.models.average.evidence import Evidence, Model, Scan, Scored
 
 _DEPTH = 5
 _BEAM = 4
-_WARPS = 3  # of each family, on which features are tried
+_MOST_WARPS = 3
 # Log odds behind the best, beyond which a model is no parent, and is not refined a second time.
 _WEAK, _HOPELESS = 5.0, 7.0
 # Of so many shapes, the best explains about 11 noise variances by chance. A first feature may show
@@ -24,10 +24,7 @@ class Search:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, every_warp = evidence, evidence.all_warps
         self._scans = evidence.of_backbones((), every_warp)
-        self._warps = {
-            family: np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")[:_WARPS]
-            for family, scan in zip(every_warp, self._scans, strict=True)
-        }
+        self._warps = dict(zip(every_warp, map(_best_warps, self._scans), strict=True))
         self._visited: set[frozenset[object]] = set()
         self._extended: set[Model] = set()
         parents = [scan.leaders[0] for scan in self._scans]
@@ -112,3 +109,9 @@ class Search:
         self._scans += scans
         self._top = max([self._top, *leaders], key=_odds)
         return leaders
+
+
+def _best_warps(scan: Scan) -> Array:
+    """Features are tried only on the better half of a family's warps, and on no more than a few."""
+    ranked = np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")
+    return ranked[: min(_MOST_WARPS, (len(ranked) + 1) // 2)]

@@ -31,11 +31,16 @@ class Sites:
         return self.rows - 2
 
     @cached_property
+    def faintest(self) -> float:
+        """A term of unit size whose prior std is below this cannot be seen."""
+        return 0.05 / float(np.linalg.norm(self.weight))
+
+    @cached_property
     def line(self) -> Array:
         return straight_lines(self.place, self.weight)
 
     def off_line(self, weighted: Array) -> Array:
-        return weighted - (weighted.T @ self.line @ self.line.T).T
+        return weighted - self.line @ (self.line.T @ weighted)
 
     def beyond_line(self, columns: Array) -> Array:
         """Weigh the columns, and remove what the free straight line can explain."""

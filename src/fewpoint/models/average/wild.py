@@ -10,6 +10,7 @@ from fewpoint.models.average.mixture import Mixture
 from fewpoint.models.axis import places_with_fine_ends
 
 _ROUNDS = 6
+_NODES = places_with_fine_ends(1025)
 _SUSPECT, _CERTAIN = 0.1, 0.99
 _FAR = 10  # stds of a new reading
 _FAR_AT_END = 0.15  # of the readings' span: less than this could be the start of clipping
@@ -62,6 +63,13 @@ def _is_far(without: Mixture, place: Array, reading: Array, std: Array) -> bool:
     return miss > max(far, at_end * _FAR_AT_END * np.ptp(others.reading))
 
 
+def _curve(mixture: Mixture, place: Array) -> Array:
+    """For many rows through a spline, which costs far less per row than the models' own terms."""
+    if len(place) <= len(_NODES):
+        return mixture.terms(place) @ mixture.mean
+    return make_interp_spline(_NODES, mixture.terms(_NODES) @ mixture.mean)(place)
+
+
 def _among_many(
     fit: Callable[[Array], Mixture],
     mixture: Mixture,
@@ -71,10 +79,9 @@ def _among_many(
     sound: Array,
 ) -> tuple[Mixture, Array, Array, Array]:
     """Here a wild row is far from the curve, and from its neighbours too."""
-    nodes, around = places_with_fine_ends(1025), np.array([-2, -1, 1, 2])
+    around = np.array([-2, -1, 1, 2])
     for rounds_left in reversed(range(_ROUNDS)):
-        # Through a spline, which costs far less per row than the models' own terms.
-        residual = reading - make_interp_spline(nodes, mixture.terms(nodes) @ mixture.mean)(place)
+        residual = reading - _curve(mixture, place)
         scaled = residual / std
         far = _FAR * max(np.quantile(np.abs(scaled), 0.9) / 1.645, 1e-9)
         rows = np.flatnonzero(np.abs(scaled) > far)
