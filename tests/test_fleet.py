@@ -242,9 +242,10 @@ def test_dask_gives_the_same_files_though_a_worker_is_killed(tmp_path, prior):
 
         def kill_busy_worker(done, total):
             busy = [address for address, tasks in client.processing().items() if tasks]
-            if done and busy and not killed_at:
+            # Workers may be quick enough never to be caught at work.
+            if done and (busy or done >= 400) and not killed_at:
                 killed_at.append(done)
-                os.kill(processes[busy[0]], signal.SIGKILL)
+                os.kill(processes[[*busy, *processes][0]], signal.SIGKILL)
 
         fewpoint.fit_fleet(
             tmp_path / "lot.csv",

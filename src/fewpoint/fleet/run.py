@@ -95,21 +95,25 @@ def _worked(
     batches: Iterator[tuple[list[Job], int]], settings: Settings, executor: Executor, slots: int
 ) -> Iterator[tuple[Results, int]]:
     """Only a few batches are under way at a time, which is what bounds the memory."""
-    waiting: deque[Future[Results]] = deque()
+    waiting: deque[tuple[Future[Results], list[Job]]] = deque()
+
+    def oldest() -> Results:
+        future, jobs = waiting.popleft()
+        with _resumable():
+            # Dask fails a finished task if its worker dies while the result is being fetched.
+            if future.exception():
+                future = executor.submit(fit_jobs, jobs, settings)
+            return future.result()
+
     for jobs, already in batches:
         yield [], already
         if jobs:
             with _resumable():
-                waiting.append(executor.submit(fit_jobs, jobs, settings))
-        while waiting and (waiting[0].done() or len(waiting) > 2 * slots):
-            yield _result(waiting.popleft()), 0
+                waiting.append((executor.submit(fit_jobs, jobs, settings), jobs))
+        while waiting and (waiting[0][0].done() or len(waiting) > 2 * slots):
+            yield oldest(), 0
     while waiting:
-        yield _result(waiting.popleft()), 0
-
-
-def _result(future: Future[Results]) -> Results:
-    with _resumable():
-        return future.result()
+        yield oldest(), 0
 
 
 @contextmanager
