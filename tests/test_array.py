@@ -66,7 +66,7 @@ def test_one_bath_finishes_sensors_of_different_ranges_and_goals():
 
 def test_set_points_go_where_the_array_needs_them_most():
     rng, sessions = np.random.default_rng(0), {}
-    even, gapped = np.linspace(0, 100, 15), np.delete(np.linspace(0, 100, 41), [29, 30, 31])
+    even, gapped = np.linspace(0, 100, 14), np.delete(np.linspace(0, 100, 41), [29, 30, 31])
     for name, goal, x in (("content", 0.5, even), ("needy", 0.012, gapped)):
         sessions[name] = Session((0, 100), goal)
         for at in x:

@@ -174,3 +174,15 @@ def test_quick_commands_do_not_load_scipy(cli, words):
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"scipy", "numba", "sklearn", "matplotlib"} & set(loaded.stdout.split())
+
+
+def test_an_unused_direction_column_is_pointed_out(cli):
+    rows = [
+        f"{x},{2 * x + 0.01 * (x % 3) + 0.1 * up},{way}"
+        for up, way in enumerate(("up", "down"))
+        for x in range(9)
+    ]
+    Path("cell.csv").write_text("\n".join(["x,y,Direction", *rows]))
+    assert "add --direction 3" in cli("fit", "cell.csv")
+    assert "add --direction" not in (told := cli("fit", "cell.csv", "--direction", 3))
+    assert "Hysteresis" in told

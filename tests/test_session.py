@@ -244,6 +244,16 @@ def test_a_meter_coarser_than_its_noise_does_not_pass_for_a_quiet_one():
     assert np.mean(covered) > 0.94 and min(covered) > 0.75 and most_repeats <= 4
 
 
+def test_a_wild_reading_is_named_until_repeated_and_again_in_the_verdict():
+    session = feed(opened(0.012), [2.5, 7.5])
+    session.add_measurement(5, 10 * BOWED.curve(5))
+    step = session.next_iteration()
+    assert "Measurement 13 looks wild" in step.message
+    step = feed(session, inputs(step.recommendations), seed=1).next_iteration()
+    assert step.recommendations and "wild" not in step.message
+    assert "Measurement 13 looks wild" in finish(session, BOWED, np.random.default_rng(2)).message
+
+
 def test_measurements_off_the_drawn_points_are_not_checks():
     session = opened()
     session.verify(19)

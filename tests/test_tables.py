@@ -13,9 +13,9 @@ from fewpoint.cli import main
 from fewpoint.errors import InputError
 from fewpoint.files import tables
 from fewpoint.files.cells import parse
+from fewpoint.files.headers import name_and_unit
 from fewpoint.files.many_cells import parse_many
 from fewpoint.files.tables import read_table
-from fewpoint.files.units import name_and_unit
 from fewpoint.files.values import write_values
 from fewpoint.files.writing import write_file
 

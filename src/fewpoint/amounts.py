@@ -6,7 +6,8 @@ from typing import NamedTuple
 from fewpoint import checks
 from fewpoint.checks import Span
 from fewpoint.errors import InputError
-from fewpoint.words import parse_number, quantity, same_unit
+from fewpoint.units import same_unit
+from fewpoint.words import parse_number, quantity
 
 _WRITTEN = re.compile(
     r"(±|\+/?-)?\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?", re.IGNORECASE

@@ -2,9 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
-from unicodedata import normalize
 
 from fewpoint.errors import InputError
 
@@ -60,26 +58,6 @@ def to_match(value: float, uncertainty: float, unit: str = "") -> str:
     else:
         text = f"{rounded:.{max(math.floor(math.log10(abs(rounded) or 10**last)) - last, 0)}e}"
     return f"{text} {unit}".rstrip()
-
-
-def same_unit(first: str, second: str) -> bool:
-    """Whether two spellings, such as °C and degC or Ω and ohm, name one unit."""
-
-    def plain(unit: str) -> str:
-        bare = re.sub(r"[°º]|\bdeg(?=\s*[CF]$)|\s", "", unit)
-        spelled = re.sub("(?i)ohms?", "Ω", normalize("NFKC", bare)).replace("μ", "u")
-        return "deg" if unit and not spelled else spelled
-
-    return plain(first) == plain(second)
-
-
-def require_same_units(expected: Iterable[str], found: Iterable[str], whose: str) -> None:
-    """A unit that is not stated matches any other."""
-    for wanted, given in zip(expected, found, strict=True):
-        if wanted and given and not same_unit(wanted, given):
-            raise InputError(
-                f"These values are in {given}, but {whose} in {wanted}. Convert them first."
-            )
 
 
 def heading(name: str, unit: str) -> str:

@@ -4,8 +4,7 @@ import re
 from decimal import Decimal
 
 from fewpoint.errors import InputError
-from fewpoint.files.units import known_unit
-from fewpoint.words import same_unit
+from fewpoint.units import known_unit, same_unit
 
 _READING = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,;.][^,;]*)?")
 # No mega: instruments that answer in capitals write MV for millivolts.

@@ -15,7 +15,7 @@ from fewpoint.bench.source import Source
 from fewpoint.errors import InputError
 from fewpoint.files.writing import PathLike
 from fewpoint.loop.steps import Step
-from fewpoint.words import same_unit
+from fewpoint.units import same_unit
 
 
 def drive_bench(loop: Loop, path: PathLike, on_step: OnStep = lambda _: None) -> Step:

@@ -7,7 +7,8 @@ import click
 
 from fewpoint.cli import options, show
 from fewpoint.errors import InputError
-from fewpoint.words import counted, heading, same_unit
+from fewpoint.units import same_unit
+from fewpoint.words import counted, heading
 
 if TYPE_CHECKING:
     from fewpoint.files.runs import Run

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fewpoint.cli import options, show
+from fewpoint.words import DIRECTION
 
 if TYPE_CHECKING:
     from fewpoint.files.records import Record
@@ -57,6 +58,9 @@ def fit(
     show.calibration(record)
     for note in record.notes:
         show.say(note)
+    for column in chosen.unused:
+        if column.name.lower() == DIRECTION:
+            show.say(f"To tell hysteresis from noise, add --direction {column.number}.")
     if record.calibration.misfit and model:
         show.say("The band is widened for the lack of fit. Leave out --model for a closer curve.")
     if output:

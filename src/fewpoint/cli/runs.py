@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from fewpoint.cli import options, show
-from fewpoint.words import counted, heading, quantity, require_same_units
+from fewpoint.units import require_same_units
+from fewpoint.words import counted, heading, quantity
 
 _run = click.argument("path", metavar="RUN")
 

@@ -7,7 +7,8 @@ import click
 
 from fewpoint.cli import options, show
 from fewpoint.errors import InputError
-from fewpoint.words import counted, heading, quantity, require_same_units, to_match
+from fewpoint.units import require_same_units
+from fewpoint.words import counted, heading, quantity, to_match
 
 if TYPE_CHECKING:
     from fewpoint.calibration.inversion import Inversion

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewpoint.checks import OVERLOAD, Array
-from fewpoint.files.units import known_unit
+from fewpoint.units import known_unit
 
 
 class Kind:

@@ -9,8 +9,9 @@ from fewpoint.checks import Array
 from fewpoint.files import marks
 from fewpoint.files.cells import Kind, is_overload, parse
 from fewpoint.files.grid import Grid, Indices
+from fewpoint.files.headers import name_and_unit
 from fewpoint.files.layout import Layout
-from fewpoint.files.units import known_unit, name_and_unit
+from fewpoint.units import known_unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,17 @@ import numpy as np
 
 from fewpoint.files.cells import Kind, is_number, parse
 from fewpoint.files.grid import Grid, Indices
-from fewpoint.files.units import known_unit
+from fewpoint.units import known_unit
 
 _COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|!|;)\s*(?=[^\W\d]|[\[(°])")
 _BRACKETS = re.compile(r"[\[(](.*)[\])]")
 _WORD = re.compile(r'"[^"]*"|(?:[^\s\[(]|\[[^\]]*\]|\([^)]*\))+')
 _WORD_WITH_UNIT = re.compile(rf"(?:{_WORD.pattern})(?:\s+(?:\[[^\]]*\]|\([^)]*\)|/ \S+))?")
+_BRACKETED = re.compile(r"(.*?)(?:\s*\[([^\[\]]*)\]|(?:^|[\s_]+)\(((?:[^()]|\([^()]*\))*)\))")
+_WIDE_BRACKETS = str.maketrans({"（": " (", "）": ")", "［": "[", "］": "]"})
+_TIGHT = re.compile(r"(.+)\(([^()]+)\)")
+# After an underscore these are subscripts far more often than units: V_in, R_s, T_h, R_L.
+_SUBSCRIPT = re.compile(r"[A-Za-z]_(?:[smglhLHSTFGJWN]|in|min|pH|ADC)|.*_(?:in|T|S|H|G|J|l|.\d)")
 _NO_UNIT = ("", "-", "–", "—", "1")
 
 
@@ -43,6 +48,25 @@ def find_header(grid: Grid, candidates: Indices, data_row: int) -> Header | None
     # A name merged over two rows is stored in the upper one.
     above = {} if grid.separator else dict(rows).get(row - 1, {})
     return Header(row, row, above | cells if len(above) > 1 else cells)
+
+
+def name_and_unit(label: str) -> tuple[str, str]:
+    """Split a header such as `R_0 [Ω]`, `T (°C)`, `t / s` or `conc_mg_per_L`."""
+    if match := _BRACKETED.fullmatch(label.translate(_WIDE_BRACKETS)):
+        return match[1], (match[2] or match[3] or "").strip()
+    # With no space before the bracket it may be a function: ln(R), u(y).
+    if (match := _TIGHT.fullmatch(label)) and known_unit(match[2]):
+        return (label, "") if match[1] in ("u", "ln", "log", "log10") else (match[1], match[2])
+    if not _SUBSCRIPT.fullmatch(label):
+        for gap in re.finditer(r"(?<=\w)(?:\s+in\s+|\s*[/,]\s*|[_\s]+)", label):
+            name, rest = label[: gap.start()], label[gap.end() :]
+            # "Sensor A" and "dV/V" have no unit; "sensor_A", "U / V" and "Temp C" do.
+            lone_letter = len(rest) == 1 and rest.isalpha() and gap[0] in (" ", "/")
+            if lone_letter and not re.match(r"(?i)temp\w* [CFK]", label):
+                continue
+            if unit := known_unit(rest):
+                return name, unit
+    return label, ""
 
 
 def _holds_names(cells: dict[int, str], numeric: list[int]) -> bool:

@@ -10,8 +10,7 @@ import numpy as np
 from fewpoint.errors import InputError
 from fewpoint.files.cells import Kind
 from fewpoint.files.grid import Grid, Indices, Kinds, Mask, typical_row
-from fewpoint.files.headers import Header, find_header
-from fewpoint.files.units import name_and_unit
+from fewpoint.files.headers import Header, find_header, name_and_unit
 
 _SUMMARY = re.compile(
     r"(?:mean|average|avg|median|(?:sub)?total|sum|st(?:d|andard)?[ ._]*dev\w*|std|sd|"

@@ -14,7 +14,7 @@ from fewpoint.files.runs import Run
 from fewpoint.files.writing import PathLike, is_run, protect, write_file
 from fewpoint.fit.prior import Prior
 from fewpoint.loop.session import Session
-from fewpoint.words import require_same_units
+from fewpoint.units import require_same_units
 
 FORMAT_VERSION = 1
 _FORMATS: dict[str, Any] = {"fewpoint-calibration": Record, "fewpoint-prior": Prior}
@@ -22,8 +22,6 @@ _FORMATS: dict[str, Any] = {"fewpoint-calibration": Record, "fewpoint-prior": Pr
 
 def save(result: Calibration | Session | Run | Record | Prior, path: PathLike) -> None:
     """A session or a run is saved with its measurements, history and verdict."""
-    if not isinstance(result, Calibration | Session | Run | Record | Prior):
-        raise InputError(f"A {type(result).__name__} cannot be saved. Use save(calibration, path).")
     write_saved(encode(result if isinstance(result, Prior) else record_of(result)), path)
 
 

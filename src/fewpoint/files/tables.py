@@ -29,6 +29,7 @@ class Selection:
     columns: dict[str, Column]
     lines: Indices
     left_out: list[tuple[int, str]]
+    unused: list[Column]
 
     @property
     def x(self) -> Column:
@@ -92,7 +93,9 @@ class Table:
                 f"In line {lines[0]}, {reasons[lines[0]]}. {self._on_offer()}"
             )
         columns = {role: replace(c, values=c.values[used]) for role, c in chosen.items()}
-        return Selection(columns, lines[used], sorted(reasons.items()))
+        taken = {column.number for column in chosen.values()}
+        unused = [column for column in self._all if column.number not in taken]
+        return Selection(columns, lines[used], sorted(reasons.items()), unused)
 
     def find(self, choice: Choice) -> Column:
         """Any column, also one of words."""

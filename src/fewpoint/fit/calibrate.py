@@ -1,13 +1,15 @@
 """Fits a calibration to measurements."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fewpoint import checks
 from fewpoint.calibration.curve import Calibration
+from fewpoint.calibration.effects import Effect
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.fit.conditions import choose_effects, fit_with_conditions, shows_drift
@@ -62,7 +64,11 @@ def fit_both(
     reference_std: float,
     in_session: bool = False,
 ) -> tuple[Calibration, Calibration]:
-    """The calibration asked for, and the default one: the same, unless a model is pinned."""
+    """The calibration asked for, and the default one: the same, unless a model is pinned.
+
+    `in_session` says that a loop gathered the rows. It records direction unasked, it asks for wild
+    readings again, and its measurements cost far more than any fit.
+    """
     if prior is None:
         _require_rows(data.x, pinned.fewest_rows if pinned else FEWEST_ROWS)
     elif data.y_std is not None or data.x_std is not None:
@@ -79,31 +85,35 @@ def fit_both(
             return fit_with_prior(Informed(prior, rows.x, axis), rows.y, thorough=in_session)
         return fit_with_uncertainties(lambda x, y, std: fit_default(x, y, axis, std), rows, False)
 
-    effects = choose_effects(data, axis) if data.conditions and len(data) else []
-    steady = [effect for effect in effects if effect.name != TIME]
-    witness = fit_with_conditions(default, data, axis, steady)
-    if len(steady) < len(effects) and shows_drift(witness, data, effects[-1]):
-        steady, witness = effects, fit_with_conditions(default, data, axis, effects)
-    if in_session and any(e.name == DIRECTION and not e.matters for e in witness.effects):
-        # A bench records direction unasked, so like drift it is fitted only once it is evident.
-        steady = [effect for effect in steady if effect.name != DIRECTION]
-        witness = fit_with_conditions(default, data, axis, steady)
+    witness, effects = _with_evident_effects(default, data, axis, in_session)
     witness = replace(witness, reference_std=reference_std)
     if pinned is None:
         return witness, witness
-
-    wild_kept = pinned.degree is not None and not in_session
-    data = data if wild_kept else data.without(witness.wild)
+    classical = pinned.degree is not None
 
     def chosen(rows: Data) -> Calibration:
-        classical = pinned.degree is not None
-        return fit_with_uncertainties(
-            lambda x, y, std: fit_pinned(pinned, x, y, std, witness), rows, classical
-        )
+        return fit_with_uncertainties(partial(fit_pinned, pinned, witness), rows, classical)
 
-    fitted = with_lack_of_fit(fit_with_conditions(chosen, data, axis, steady), witness, data.x)
-    details = {"rows": witness.rows, "wild": witness.wild, "wild_kept": wild_kept}
-    return replace(fitted, reference_std=reference_std, **details), witness  # type: ignore[arg-type]
+    wild_kept = classical and not in_session
+    data = data if wild_kept else data.without(witness.wild)
+    fitted = with_lack_of_fit(fit_with_conditions(chosen, data, axis, effects), witness, data.x)
+    fitted = replace(fitted, rows=witness.rows, wild=witness.wild, wild_kept=wild_kept)
+    return replace(fitted, reference_std=reference_std), witness
+
+
+def _with_evident_effects(
+    fit: Callable[[Data], Calibration], data: Data, axis: Axis, direction_unasked: bool
+) -> tuple[Calibration, list[Effect]]:
+    """Drift is fitted only once it is evident, and so is hysteresis if nobody asked about it."""
+    possible = choose_effects(data, axis) if data.conditions and len(data) else []
+    effects = [effect for effect in possible if effect.name != TIME]
+    found = fit_with_conditions(fit, data, axis, effects)
+    if len(effects) < len(possible) and shows_drift(found, data, possible[-1]):
+        effects, found = possible, fit_with_conditions(fit, data, axis, possible)
+    if direction_unasked and any(e.name == DIRECTION and not e.matters for e in found.effects):
+        effects = [effect for effect in effects if effect.name != DIRECTION]
+        found = fit_with_conditions(fit, data, axis, effects)
+    return found, effects
 
 
 def _require_rows(x: Array, fewest: int) -> None:

@@ -66,18 +66,15 @@ def fit_with_conditions(
     rough = chebvander(
         place, min(10, len(np.unique(data.x)) - 1, (len(data) - terms.shape[1]) // 2)
     )
-    weights = np.linalg.lstsq(np.hstack([terms, rough]), data.y - data.y.mean())[0][
-        : terms.shape[1]
-    ]
+    start = np.linalg.lstsq(np.hstack([terms, rough]), data.y - data.y.mean())[0]
+    weights = start[: terms.shape[1]]
     for _ in range(5):
         adjusted = replace(data, y=data.y - terms @ weights)
         curve = fit(adjusted)
         step, root, drag, _ = _joint_step(curve, adjusted, terms)
         weights = weights + step
-        if (
-            np.linalg.norm(terms @ step)
-            <= (1e-6 if curve.is_polynomial else 1) * curve.residual_std
-        ):
+        settled = (1e-6 if curve.is_polynomial else 1) * curve.residual_std
+        if np.linalg.norm(terms @ step) <= settled:
             break
     # The curve was fitted as if the effects were known, so give back the freedom that they used.
     spare = curve.residual_dof

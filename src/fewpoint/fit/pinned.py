@@ -53,7 +53,7 @@ def parse_model(model: ModelLike, prior: Prior | None = None) -> Pinned | None:
 
 
 def fit_pinned(
-    pinned: Pinned, x: Array, y: Array, stds: Array | None, witness: Calibration
+    pinned: Pinned, witness: Calibration, x: Array, y: Array, stds: Array | None
 ) -> Calibration:
     """Given `stds`, the noise that comes out is a multiple of them."""
     if pinned.degree is None:

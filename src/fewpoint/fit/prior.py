@@ -11,7 +11,7 @@ from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.models.axis import Axis, places_with_fine_ends
 from fewpoint.models.bases import Spline
-from fewpoint.words import require_same_units
+from fewpoint.units import require_same_units
 
 FEWEST_UNITS = 3
 _MOST_MODES = 20

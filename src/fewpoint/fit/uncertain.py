@@ -57,9 +57,7 @@ def _with_stated_noise(
         and chdtrc(found.residual_dof, found.residual_dof * found.residual_std**2) < 0.01
     )
     typical = float(np.sqrt(np.mean(std**2)))
-    remark = f"the scatter is {found.residual_std:.1f} times the stated uncertainties" * bool(
-        excess
-    )
+    remark = f"the scatter is {found.residual_std:.1f} times the stated uncertainties"
     return replace(
         found,
         covariance_root=found.covariance_root * level / scatter,
@@ -68,5 +66,5 @@ def _with_stated_noise(
         residual_std=found.residual_std * typical,
         lack_of_fit=noise.scaled(np.sqrt(scatter**2 - 1)) if known and excess else Profile.level(0),
         dof=np.inf if known else found.dof,
-        finding="; ".join(filter(None, [found.finding, remark])),
+        finding="; ".join(filter(None, [found.finding, remark if excess else ""])),
     )

@@ -30,7 +30,7 @@ def opening(count: int) -> Array:
 def owed(state: State) -> Array:
     """Inputs that must be measured before any verdict: wild readings again, ends, wide gaps."""
     limits, x = state.limits, state.x
-    wild = x[[i for i in state.witness.wild if limits.distance(x[[i]], x[i + 1 :])[0] > NEAR]]
+    wild = x[state.wild_to_repeat]
     reachable = limits.snap(state.grid)
     gaps = limits.distance(reachable, x)
     # A prior knows better where the first few points should go, unless it proves to be loose.

@@ -90,6 +90,12 @@ class State:
     def repeats(self) -> int:
         return len(self.x) - len(np.unique(self.groups))
 
+    @cached_property
+    def wild_to_repeat(self) -> list[int]:
+        """The wild rows whose input has not been measured again since."""
+        x, distance = self.x, self.limits.distance
+        return [i for i in self.witness.wild if distance(x[[i]], x[i + 1 :])[0] > NEAR]
+
     def predict(self, fit: Calibration, points: Array) -> Prediction:
         return fit.predict(points[:, 0], self._conditions(fit, points))
 

@@ -151,8 +151,10 @@ class Session:
             outcome = Outcome.MAX_ITERATIONS_REACHED
         points = self.recommend(self.batch) if outcome is Outcome.RECOMMEND_NEXT else ()
         self._note(state, verdict, outcome, points)
-        wild = {number: self.ledger.measurements[number - 1] for number in self.wild}
-        notes = messages.notes(self.calibration, wild, self.units)
+        # A wild reading is named until it has been repeated, and once more with the verdict.
+        fitted = list(self.ledger.fitted.items())
+        wild = dict(fitted[i] for i in (state.wild_to_repeat if points else state.witness.wild))
+        notes = messages.notes(state.calibration, wild, self.units)
         return Step(outcome, points, " ".join([*notes, messages.verdict(outcome, verdict, state)]))
 
     @one_thread()

@@ -6,8 +6,8 @@ import numpy as np
 
 from fewpoint.checks import Array
 from fewpoint.files.records import Record
-from fewpoint.files.units import known_unit
 from fewpoint.report.export.statement import rounded_up
+from fewpoint.units import known_unit
 from fewpoint.words import quantity
 
 _ICE_POINT = 273.15

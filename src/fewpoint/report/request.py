@@ -13,7 +13,8 @@ from fewpoint.errors import InputError
 from fewpoint.files.records import Record
 from fewpoint.models.axis import Axis
 from fewpoint.report.details import Details
-from fewpoint.words import parse_condition, parse_number, quantity, same_unit
+from fewpoint.units import same_unit
+from fewpoint.words import parse_condition, parse_number, quantity
 
 MOST_INPUTS = 120
 

@@ -60,7 +60,7 @@ class Evidence:
         # Orthogonalising a series in order all but diagonalises any shrinking spectrum, so one QR
         # per warp scores all spectra and amplitudes.
         table = whiten(self._series[family][warps])
-        triangle = np.square(np.linalg.qr(table, mode="r")[:, 2:, 2:])
+        triangle = np.square(np.linalg.qr(table, mode="r"))[:, 2:, 2:]
         size = min(len(family.variances), len(self._sites.place) - 2)
         variance, target = triangle[:, :size, :-1] @ family.variances, triangle[:, None, :, -1]
         # By warp, term and prior: the share of the target that the term leaves. Sums over the
