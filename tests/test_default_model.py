@@ -86,7 +86,7 @@ def test_repeats_that_never_differ_do_not_hide_the_rounding():
     x = np.repeat(np.linspace(0, 10, 17), 3)
     fit = calibrate(x, np.round(7.3 * x))
     assert [fit.noise_std, fit.residual_std] == pytest.approx([12**-0.5] * 2, rel=0.35)
-    assert (fit.rows, fit.misfit) == (51, False)
+    assert (fit.rows, fit.misfit) == (51, False) and "count once" in fit.finding
 
 
 def test_a_flickering_last_digit_does_not_hide_the_rounding_or_a_wild_reading():

@@ -270,6 +270,14 @@ def test_conditions_and_a_missed_goal_are_stated(tmp_path):
     assert b"NOT met its goal" in render(record_of(session), "h")
 
 
+def test_the_noise_floor_is_no_missed_goal_where_it_was_asked_for():
+    session, x = fewpoint.Session((0, 10), "max"), np.linspace(0, 10, 200)
+    for pair in zip(x, np.random.default_rng(0).normal(x, 0.01), strict=True):
+        session.add_measurement(*pair)
+    assert session.next_iteration().outcome == "noise_floor_hit"
+    assert b"NOT met" not in render(record_of(session), "h")
+
+
 NAMES = [
     "<script>",
     "*/ oops /*",

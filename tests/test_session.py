@@ -197,9 +197,12 @@ def test_check_points_do_not_take_the_reference_out_of_the_band():
     assert band.guarantee == "conformal" and band.upper - band.lower > 2 * 1.96 * 0.5 * 1.29
 
 
-@pytest.mark.parametrize("goal", ["±0.05", 0.025, "moderate", "max"])
-def test_check_points_that_miss_the_curve_overturn_the_verdict(goal):
-    session, before = finished(goal)
+@pytest.mark.parametrize(
+    ("goal", "rules"),
+    [*((goal, "default") for goal in ("±0.05", 0.025, "moderate", "max")), (0.025, "textbook")],
+)
+def test_check_points_that_miss_the_curve_overturn_the_verdict(goal, rules):
+    session, before = finished(goal, rules=rules)
     assert "ready to use" in before.message
     session.verify()
     shifted = Sensor(BOWED.range, lambda x: BOWED.curve(x) + 0.1, BOWED.noise)

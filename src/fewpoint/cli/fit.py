@@ -1,6 +1,5 @@
 """Commands that fit measurements already taken."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,10 +46,8 @@ def fit(
 
     chosen = options.select(file, **columns)
     learned = load_prior(prior) if prior else None
-    record = fit_table(
-        chosen, Path(file).name, model=model, prior=learned, reference_std=reference_std, log=log
-    )
-    record = replace(record, units=(x_unit or record.units[0], y_unit or record.units[1]))
+    settings = {"model": model, "prior": learned, "reference_std": reference_std, "log": log}
+    record = fit_table(chosen, Path(file).name, x_unit, y_unit, **settings)
     written = show.write_results(record, output, plot)
     if as_json:
         return show.as_json(_fit_json(record))

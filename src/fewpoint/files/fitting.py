@@ -1,5 +1,6 @@
 """Fit or check the chosen columns of a table. Taking only their data loads no SciPy."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,14 +30,18 @@ def data_in(chosen: Selection) -> Data:
     return Data.checked(chosen.x.values, chosen.y.values, y_std, x_std, conditions_in(chosen))
 
 
-def fit_table(chosen: Selection, source: str, **options: Any) -> "Record":
-    """`options` are those of `calibrate`."""
+def fit_table(
+    chosen: Selection, source: str, x_unit: str | None, y_unit: str | None, **options: Any
+) -> "Record":
+    """Units that are given replace the file's. `options` are those of `calibrate`."""
     from fewpoint.fit.calibrate import calibrate
 
-    data = data_in(chosen)
+    data, units = data_in(chosen), (x_unit or chosen.x.unit, y_unit or chosen.y.unit)
     if options.get("prior"):
-        options["prior"].check_units(chosen.units)
-    return record_for(calibrate(**vars(data), **options), chosen, data, source)
+        options["prior"].check_units(units)
+    return replace(
+        record_for(calibrate(**vars(data), **options), chosen, data, source), units=units
+    )
 
 
 def record_for(calibration: "Calibration", chosen: Selection, data: Data, source: str) -> "Record":

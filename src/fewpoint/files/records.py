@@ -43,6 +43,11 @@ class Record:
     measured: tuple[str, ...] = ()  # when the first and the last measurement were recorded
 
     @property
+    def missed_goal(self) -> bool:
+        as_asked = self.goal_is_floor and self.outcome is Outcome.NOISE_FLOOR_HIT
+        return not as_asked and self.outcome not in (None, Outcome.PRECISION_MET)
+
+    @property
     def notes(self) -> list[str]:
         """Wild readings, effects and whatever else a user must be told."""
         rows = self.calibration.wild if len(self.data) else ()

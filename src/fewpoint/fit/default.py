@@ -22,6 +22,8 @@ def fit_default(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Ca
     fit = _fit_rows(x[rows], y[rows], repeats, axis, None if stds is None else stds[rows])
     sound = np.delete(rows, fit.wild)
     fit = replace(fit, rows=len(x), wild=tuple(rows[list(fit.wild)].tolist()))
+    if len(rows) < len(x):
+        fit = replace(fit, finding=f"{fit.finding}; repeats within the last digit count once")
     starts = np.flatnonzero(np.diff(groups[sound], prepend=-1))
     in_visits = stds is None and _FEWEST_VISITS <= len(starts) <= len(sound) / 2
     if in_visits and len(sound) - fit.residual_dof > 0.7 * len(starts):

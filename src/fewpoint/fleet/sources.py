@@ -121,7 +121,7 @@ def _long_table(path: Path, unit: Choice, columns: Columns) -> Source:
 
     def cut(name: str, rows: Indices) -> Unit:
         own = {role: replace(c, values=c.values[rows]) for role, c in chosen.columns.items()}
-        part = Selection(own, chosen.lines[rows], faults.get(name, []), chosen.unused)
+        part = Selection(own, chosen.lines[rows], faults.get(name, []), unused=[])
         numbers = b"".join(a.tobytes() for a in (part.x.values, part.y.values, part.lines))
         digest = sha256(numbers + f"{part.x} {part.y} {part.left_out}".encode()).digest()
         return Unit(name, path.name, digest, partial(copy, part))

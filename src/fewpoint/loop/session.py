@@ -144,7 +144,10 @@ class Session:
             message = f"The curve is frozen, and {len(remaining)} random check points remain."
             return Step(Outcome.RECOMMEND_NEXT, self._ranked(remaining[: self.batch]), message)
         state = self.state
-        verdict = self._rules.judge(state)
+        # Only the default rules know of check points.
+        verdict = (_RULES["default"] if state.calibration.check_scores else self._rules).judge(
+            state
+        )
         outcome = Outcome.RECOMMEND_NEXT if len(self._must_include) else verdict.outcome
         spent = len(state.history) >= self.max_iterations or self.ledger.frozen_at is not None
         if outcome is Outcome.RECOMMEND_NEXT and spent:

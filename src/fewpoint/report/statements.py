@@ -35,10 +35,9 @@ def span(ends: Any, unit: str, digits: int = 10) -> str:
 def alerts(request: Request) -> list[str]:
     """What a reader must know before anything else."""
     record, fit, found = request.record, request.record.calibration, []
-    as_asked = record.goal_is_floor and record.outcome is Outcome.NOISE_FLOOR_HIT
     if record.outcome is Outcome.MAX_ITERATIONS_REACHED and fit.check_scores:
         found.append(f"Check points did not confirm the run's goal of {record.goal}.")
-    elif record.outcome in _STOPS and not as_asked:
+    elif record.outcome and record.missed_goal:
         found.append(_STOPS[record.outcome].format(record.goal))
     if fit.misfit:
         found.append(
@@ -69,8 +68,8 @@ def stop(record: Record) -> str:
     if record.outcome is Outcome.RECOMMEND_NEXT:
         return f"It has not stopped yet. {verdict}"
     return (
-        f"{verdict} The stopping rule judges the fit alone: it takes no account of check "
-        "points, nor of a resolution or reference uncertainty given only for this certificate."
+        f"{verdict} The stopping rule takes no account of a resolution or reference uncertainty "
+        "given only for this certificate."
     )
 
 

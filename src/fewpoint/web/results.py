@@ -19,9 +19,7 @@ DOWNLOADS = {
     "certificate.html": "Certificate (HTML)",
     "certificate.json": "Certificate (JSON)",
     "calibration.json": "CAL.json",
-    "firmware.h": "C header",
-    "table.csv": "Lookup table (CSV)",
-    "component.wasm": "WebAssembly",
+    **{f"{form.stem}.{kind}": form.title for kind, form in export.FORMATS.items()},
 }
 DETAILS = {field.name: field.metadata for field in fields(certificate.Details)}
 _DRAWING = Lock()  # matplotlib is not safe across threads

@@ -1,6 +1,6 @@
 """A dropped file, read and fitted as far as the choices made so far allow."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fewpoint.errors import InputError
@@ -31,9 +31,8 @@ def attempt_fit(path: Path, choices: Form) -> Attempt:
         found.table = read_table(path, choices.get("sheet"), choices.get("decimal") or None)
         x, y = (int(c) if (c := choices.get(role, "")).isdecimal() else None for role in "xy")
         found.chosen = found.table.select(x, y, direction=choices.get("direction") or None)
-        record = fit_table(found.chosen, found.name, **fit_settings(choices))
-        x_unit, y_unit = choices.get("x_unit"), choices.get("y_unit")
-        found.record = replace(record, units=(x_unit or record.units[0], y_unit or record.units[1]))
+        units = choices.get("x_unit"), choices.get("y_unit")
+        found.record = fit_table(found.chosen, found.name, *units, **fit_settings(choices))
     except InputError as error:
         found.problem = str(error).replace(str(path), found.name)
     return found

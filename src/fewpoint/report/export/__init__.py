@@ -23,15 +23,17 @@ _PRECISIONS: dict[str, Real] = {"float": np.float32, "double": np.float64}
 
 @dataclass(frozen=True)
 class Format:
+    title: str
+    stem: str  # of the file that the page offers
     write: Callable[[Record, Target, str], Exported]
     mark: str  # by which an earlier export is known, so that nothing else is written over
     precisions: tuple[str, ...] = tuple(_PRECISIONS)  # narrowest first
 
 
 FORMATS = {
-    "h": Format(c_header.write, SIGNATURE),
-    "csv": Format(lookup_table.write, lookup_table.ERROR_COLUMNS),
-    "wasm": Format(wasm.write, SIGNATURE, ("double",)),
+    "h": Format("C header", "firmware", c_header.write, SIGNATURE),
+    "csv": Format("Lookup table (CSV)", "table", lookup_table.write, lookup_table.ERROR_COLUMNS),
+    "wasm": Format("WebAssembly", "component", wasm.write, SIGNATURE, ("double",)),
 }
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from fewpoint.checks import Array
 from fewpoint.files.records import Record
-from fewpoint.loop.steps import Outcome
 from fewpoint.report.export.samples import SHARE, Samples
 from fewpoint.report.export.target import Target
 from fewpoint.words import quantity
@@ -84,7 +83,7 @@ def statement(record: Record, target: Target, forward: Accuracy, inverse: Accura
                 f"Over the measured {between(*effect.span, '')}, it adds a std of up to "
                 f"{quantity(spread, y_unit)}."
             )
-    if record.outcome not in (None, Outcome.PRECISION_MET):
+    if record.missed_goal:
         lines.append(f"The run has NOT met its goal of {record.goal}.")
     return ["".join(c if c.isprintable() else " " for c in line) for line in lines]
 
