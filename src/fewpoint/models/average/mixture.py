@@ -28,7 +28,7 @@ class Mixture:
     def __init__(self, sites: Sites) -> None:
         evidence = Evidence(sites)
         count = int(np.clip(_MODELS_TIMES_ROWS / sites.rows, _FEWEST_MODELS, _MOST_MODELS))
-        self.models, self.shares = Search(evidence).sample(count)
+        self.models, self.shares = Search(evidence, not sites.are_rows).sample(count)
         self._wild, self.sites = evidence.catalogue.wild, sites
         needed = [np.flatnonzero(m.backbone.prior_std > sites.faintest) for m in self.models]
         self._series: dict[Family, dict[int, int]] = {}  # how many terms each warp needs

@@ -1,6 +1,7 @@
 """Finds the models that carry the evidence: every backbone, and features added by beam search."""
 
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +11,39 @@ from fewpoint.models.average.evidence import Evidence, Model, Scan, Scored
 
 _DEPTH = 5
 _BEAM = 4
-_MOST_WARPS = 3
-# Log odds behind the best, beyond which a model is no parent, and is not refined a second time.
-_WEAK, _HOPELESS = 5.0, 7.0
+_HOPELESS = 7.0  # log odds against a model beyond which it is not refined a second time
 # Of so many shapes, the best explains about 11 noise variances by chance. A first feature may show
 # less, while another that is still missing passes for noise.
-_LEAST_PROMISE_OF_FIRST, _LEAST_PROMISE = 7.0, 11.0
+_LEAST_PROMISE_OF_FIRST = 7.0
+
+
+class _Breadth(NamedTuple):
+    families: int  # of those that did best without features, on which each feature is tried
+    warps: int  # of each family
+    weakest_parent: float  # in log odds behind the best
+    least_promise: float
+
+
+# Few rows leave many models in the running, and a missed one costs measurements.
+_FOR_FEW_ROWS, _FOR_MANY_ROWS = _Breadth(3, 3, 7.0, 7.0), _Breadth(0, 1, 5.0, 11.0)
 
 _odds = attrgetter("log_odds")
 
 
 class Search:
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, many_rows: bool) -> None:
         self._evidence, every_warp = evidence, evidence.all_warps
+        self._breadth = breadth = _FOR_MANY_ROWS if many_rows else _FOR_FEW_ROWS
         self._scans = evidence.of_backbones((), every_warp)
-        self._warps = dict(zip(every_warp, map(_best_warps, self._scans), strict=True))
+        self._warps = {
+            family: np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")[: breadth.warps]
+            for family, scan in zip(every_warp, self._scans, strict=True)
+        }
+        parents = [scan.leaders[0] for scan in self._scans]
+        best_first = sorted(parents[1:], key=_odds, reverse=True)[: breadth.families]
+        self._families = [POLYNOMIALS, *(p.model.backbone.family for p in best_first)]
         self._visited: set[frozenset[object]] = set()
         self._extended: set[Model] = set()
-        parents = [scan.leaders[0] for scan in self._scans]
         self._top = max(parents, key=_odds)
         self._add_features(parents)
 
@@ -69,7 +85,8 @@ class Search:
         ranked = sorted(parents, key=_odds, reverse=True)
         # A flexible backbone can hide a feature, so a plain one gets its turn however it scores.
         plain = [p for p in ranked if p.model.backbone.family is POLYNOMIALS][:2]
-        chosen = plain + [p for p in ranked[:beam] if p.log_odds > ranked[0].log_odds - _WEAK]
+        weakest = ranked[0].log_odds - self._breadth.weakest_parent
+        chosen = plain + [p for p in ranked[:beam] if p.log_odds > weakest]
         fresh = [m for m in dict.fromkeys(p.model for p in chosen) if m not in self._extended]
         self._extended.update(fresh)
         scans = [self._evidence.of_features(model) for model in fresh]
@@ -78,7 +95,8 @@ class Search:
         tried: set[frozenset[object]] = set()
         for child in [scan.leaders[0] for scan in scans[: len(plain)]] + children:
             kinds = frozenset((f.kind, f.cell // 8) for f in child.model.features)
-            least = _LEAST_PROMISE if len(child.model.features) > 1 else _LEAST_PROMISE_OF_FIRST
+            first = len(child.model.features) == 1
+            least = _LEAST_PROMISE_OF_FIRST if first else self._breadth.least_promise
             if len(tried) <= beam and kinds not in tried and child.promise > least:
                 tried.add(kinds)
                 found += self._follow_up(child.model)
@@ -94,7 +112,7 @@ class Search:
         if not features or key in self._visited:
             return []
         self._visited.add(key)
-        families = (POLYNOMIALS, model.backbone.family, self._top.model.backbone.family)
+        families = (*self._families, model.backbone.family, self._top.model.backbone.family)
         warps = {family: self._warps[family] for family in families}
         scans = self._evidence.of_backbones(features, warps)
         leader = max((scan.leaders[0] for scan in scans), key=_odds)
@@ -109,9 +127,3 @@ class Search:
         self._scans += scans
         self._top = max([self._top, *leaders], key=_odds)
         return leaders
-
-
-def _best_warps(scan: Scan) -> Array:
-    """Features are tried only on the better half of a family's warps, and on no more than a few."""
-    ranked = np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")
-    return ranked[: min(_MOST_WARPS, (len(ranked) + 1) // 2)]
