@@ -342,3 +342,13 @@ def test_printed_figures_are_the_exact_ones_rounded(low, width, gain):
 def test_bad_details_are_refused(details, message):
     with pytest.raises(InputError, match=message):
         certified(fitted(X, noisy(X), reference_std=0.1), **details)
+
+
+@pytest.mark.parametrize(
+    ("stated", "limit", "unit"), [("≤ ±0.5 % FS", 0.5, "kN"), ("0.5% of rated output", 0.01, "V")]
+)
+def test_a_percentage_is_printed_with_what_it_is_of(stated, limit, unit):
+    record = fitted(X, noisy(1 + 0.02 * X) / 1e3 + 0.999 * (1 + 0.02 * X), units=("kN", "V"))
+    found = certified(record, tolerance=stated)["conformity"]
+    assert (found["tolerance"], found["unit"]) == (pytest.approx(limit, rel=1e-3), unit)
+    assert "0.5 %" in found["statement"] and "where 100% is" in found["statement"]

@@ -122,6 +122,18 @@ def load_cell(tmp_path, monkeypatch):
     return fit
 
 
+def test_the_plot_shows_the_band_of_the_table_at_a_stated_direction(load_cell, monkeypatch):
+    from fewpoint.report import plots
+
+    record, details, drawn = load_cell(44), Details(at="direction=up"), []
+    monkeypatch.setattr(plots, "to_bytes", lambda figure, kind: drawn.append(figure) or b"")
+    render(record, "html", details)
+    residuals, rows = drawn[0].axes[1], json.loads(render(record, "json", details))["results"]
+    widest = residuals.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert widest == pytest.approx(max(row["expanded"] for row in rows), rel=0.02)
+    assert max(np.abs(line.get_ydata()).max() for line in residuals.lines) < 1e-4
+
+
 def test_a_load_cell_with_every_detail_takes_two_pages(load_cell):
     stated = dict.fromkeys(PRINTED, "Some words, as a laboratory would write them")
     content = render(load_cell(44), "pdf", Details(**stated, tolerance="0.1 kN", resolution=1e-6))

@@ -186,3 +186,19 @@ def test_an_unused_direction_column_is_pointed_out(cli):
     assert "add --direction 3" in cli("fit", "cell.csv")
     assert "add --direction" not in (told := cli("fit", "cell.csv", "--direction", 3))
     assert "Hysteresis" in told
+
+
+def test_a_repeated_column_option_is_used_or_refused_but_never_dropped(cli):
+    rows = [f"{x},{2 * x + 0.01 * (x % 3)},{2 * x + 0.1 + 0.01 * (x % 2)}" for x in range(9)]
+    Path("cell.csv").write_text("\n".join(["F (N),up (V),down (V)", *rows]))
+    told = cli("fit", "cell.csv", "--x", 1, "--y", 2, "--y", 3)
+    assert "Read 18 rows" in told and "Hysteresis" in told
+    assert "add --y 3" in cli("fit", "cell.csv", "--x", 1, "--y", 2)
+    assert "given 2 times" in cli("fit", "cell.csv", "--x", 1, "--x", 2, status=2)
+
+
+def test_a_comma_that_could_part_input_from_reading_is_not_taken_for_a_decimal_one(cli):
+    cli(*NEW, 0.01)
+    told = cli("run", "a.run", typed="-40,3134\n3134,5\n7\nu\nq\n", status=3)
+    assert "could be one number or two" in told and "Stopped with 1 measurement saved" in told
+    assert cli("show", "a.run", "--json")["measurements"][0]["y"] == 3134.5

@@ -247,13 +247,14 @@ def test_a_meter_coarser_than_its_noise_does_not_pass_for_a_quiet_one():
     assert np.mean(covered) > 0.94 and min(covered) > 0.75 and most_repeats <= 4
 
 
-def test_a_wild_reading_is_named_until_repeated_and_again_in_the_verdict():
+def test_a_wild_reading_is_described_until_repeated_and_again_in_the_verdict():
     session = feed(opened(0.012), [2.5, 7.5])
     session.add_measurement(5, 10 * BOWED.curve(5))
     step = session.next_iteration()
     assert "Measurement 13 looks wild" in step.message
     step = feed(session, inputs(step.recommendations), seed=1).next_iteration()
-    assert step.recommendations and "wild" not in step.message
+    assert step.recommendations and step.message.startswith("After 16")
+    assert step.message.endswith("Left out as wild: measurement 13.")
     assert "Measurement 13 looks wild" in finish(session, BOWED, np.random.default_rng(2)).message
 
 
@@ -294,6 +295,8 @@ def test_a_notebook_shows_a_summary_and_a_plot():
         ({"goal": "0.1 V", "units": ("V", "V")}, "both in V"),
         ({"goal": "1%"}, "percentage, but of what"),
         ({"goal": "1 % FS", "range": (-5, 5)}, "could be 5 or the span of 10"),
+        ({"goal": "1 %RO"}, "not measured yet"),
+        ({"goal": "25 N", "units": ("kN", "V")}, "give it in kN or V"),
         ({"batch": 0}, "batch"),
         ({"rules": "mine"}, "no rules"),
         ({"log": True}, "above zero"),

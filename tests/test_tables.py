@@ -249,3 +249,29 @@ def test_files_as_saved(reference_data, name, sheet, choice, rows, ends):
     data = read_table(path, sheet).select(*choice)
     assert (len(data.lines), data.left_out) == (rows, [])
     assert [*data.x.values[[0, -1]], *data.y.values[[0, -1]]] == ends
+
+
+def test_runs_side_by_side_are_stacked_with_the_direction_of_their_headers(read):
+    table = read("Load,Output (mV/V),\n(kN),Rising,Falling\n0,0.1,0.2\n5,1.1,\n10,2.1,2.2\n")
+    found = table.select("Load", ["Rising", "Falling"])
+    assert found.x.values.tolist() == [0, 5, 10, 0, 10] and found.units == ("kN", "mV/V")
+    assert found.y.values.tolist() == [0.1, 1.1, 2.1, 0.2, 2.2]
+    assert found.others["direction"].values.tolist() == [1, 1, 1, -1, -1]
+    assert found.lines.tolist() == [3, 4, 5, 3, 5] and found.left_out == [(4, "Falling is blank")]
+    assert table.select(y=[2, 3, 3]).y.values.tolist() == found.y.values.tolist()
+
+
+def test_runs_in_different_units_are_not_stacked(read):
+    with pytest.raises(InputError, match="in mV, but .* in V"):
+        read("x,a (V),b (mV)\n0,1,1000\n1,2,2000\n2,3,3000").select("x", ["a", "b"])
+
+
+@pytest.mark.parametrize("words", [("Increasing", "Decreasing"), ("loading", "UNLOADING"), "↑↓"])
+def test_a_direction_written_once_holds_for_the_rows_below(read, words):
+    table = read("way,x,y\n{},0,1\n,1,2\n,2,3\n{},1,2\n,0,1\n".format(*words))
+    assert table.select(direction="way").others["direction"].values.tolist() == [1, 1, 1, -1, -1]
+
+
+def test_an_unknown_direction_names_the_known_ones_and_is_not_carried_on(read):
+    found = read("way,x,y\nup,0,1\nup,1,2\nback,2,3\n,1,2\n").select(direction="way")
+    assert found.lines.tolist() == [2, 3] and "not up, down, rising" in found.left_out[0][1]

@@ -10,48 +10,71 @@ from fewpoint.units import same_unit
 from fewpoint.words import parse_number, quantity
 
 _WRITTEN = re.compile(
-    r"(±|\+/?-)?\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?", re.IGNORECASE
+    r"(?:≤|<=?)?\s*(±|\+/?-)?\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?", re.I
 )
-_PERCENT = re.compile(r"%\s*(?:of\s+)?(?:(span|range)|(f\.?s\.?|full[- ]scale))", re.IGNORECASE)
+# What a percentage may be of, in lower case and without spaces or marks.
+_SPAN = ("span", "range", "fss", "fsr")
+_FULL_SCALE = ("fs", "fullscale", "capacity", "ratedload")
+_OUTPUT = ("ro", "fso", "ratedoutput", "fullscaleoutput")
 
 
 class Amount(NamedTuple):
     value: float
-    plus_minus: bool
-    sides: tuple[str, ...]  # "input", "reading" or both: whose unit it names, if it names one
+    plus_minus: bool = False
+    sides: tuple[str, ...] = ()  # "input", "reading" or both: whose unit it names, if it names one
+    origin: str = ""  # how a percentage became the value
 
 
-def parse_amount(text: str, name: str, span: Span, **units: str) -> Amount | None:
-    """None if it is no amount at all. `units` has that of each side to which it may refer."""
+def parse_amount(
+    text: str, name: str, units: dict[str, str], span: Span, gain: float | None = None
+) -> Amount | None:
+    """None if it is no amount at all.
+
+    `units` has that of each side to which it may refer. `span` is the input's, and `gain` is the
+    span of the readings over that, where it is known.
+    """
     if not (match := _WRITTEN.fullmatch(text.strip())):
         return None
     value, unit = checks.positive(parse_number(match[2]), name), match[3] or ""
     if unit == "K" and "K" not in units.values():  # a difference in K is one in °C
         unit = "°C"
     sides = tuple(s for s, own in units.items() if unit and (unit == s or same_unit(unit, own)))
-    if unit.startswith("%") and not sides and "input" in units:
-        return Amount(value / 100 * _hundred_percent(unit, name, span), bool(match[1]), ("input",))
-    if unit and not sides:
-        known = " and ".join(f"the {s} is in {own or 'no stated unit'}" for s, own in units.items())
-        raise InputError(
-            f"{name} is in {unit}, but {known}. State the units (--x-unit and --y-unit, or units= "
-            f"in Python), or end it with {' or '.join(map(repr, units))}."
+    if sides or not unit:
+        return Amount(value, bool(match[1]), sides)
+    if unit.startswith("%"):
+        side, whole = _hundred_percent(unit, name, span, gain)
+        if side in units:
+            origin = f"{match[2]} {unit}, where 100% is {quantity(whole, units[side], 6)}"
+            return Amount(value / 100 * whole, bool(match[1]), (side,), origin)
+    known = " and ".join(f"the {s} is in {own or 'no stated unit'}" for s, own in units.items())
+    remedy = f"Nothing is converted: give it in {' or '.join(dict.fromkeys(units.values()))}."
+    if not all(units.values()):
+        remedy = (
+            "State the units (--x-unit and --y-unit, or units= in Python), or end it with "
+            f"{' or '.join(map(repr, units))}."
         )
-    return Amount(value, bool(match[1]), sides)
+    raise InputError(f"{name} is in {unit}, but {known}. {remedy}")
 
 
-def _hundred_percent(unit: str, name: str, span: Span) -> float:
-    if not (match := _PERCENT.fullmatch(unit)):
+def _hundred_percent(unit: str, name: str, span: Span, gain: float | None) -> tuple[str, float]:
+    of = re.sub(r"\bof\b|[^a-z]", "", unit.lower())
+    if of not in (*_SPAN, *_FULL_SCALE, *_OUTPUT):
         raise InputError(
-            f"{name} is a percentage, but of what? Write '% FS' or '% span', for a share of the "
-            "input's range. A percentage of the reading is not supported."
+            f"{name} is a percentage, but of what? Write '% FS' or '% span' for a share of the "
+            "input's range, or '% RO' for the rated output. A share of each reading is not offered."
         )
     width, largest = span[1] - span[0], max(map(abs, span))
-    if match[1]:
-        return width
-    if abs(width - largest) > 0.02 * width:
+    if of not in _SPAN and abs(width - largest) > 0.02 * width:
         raise InputError(
             f"{name} is a percentage of full scale, which could be {quantity(largest)} or the span "
             f"of {quantity(width)}. Write '% span', or give it in the input's unit."
         )
-    return min(width, largest)
+    whole = width if of in _SPAN else min(width, largest)
+    if of not in _OUTPUT:
+        return "input", whole
+    if gain is None:
+        raise InputError(
+            f"{name} is a percentage of the output, which is not measured yet. Write '% FS' for a "
+            "share of the input's range, or give it in the reading's unit."
+        )
+    return "reading", whole * gain

@@ -9,6 +9,8 @@ from fewpoint.errors import InputError
 # The two conditions that mean more than a further input.
 DIRECTION = "direction"  # 1 where the input was rising, -1 where it was falling
 TIME = "time"
+_RISING = {"up", "rising", "increasing", "inc", "ascending", "asc", "loading", "↑"}
+_FALLING = {"down", "falling", "decreasing", "dec", "descending", "desc", "unloading", "↓"}
 
 
 def parse_number(text: str) -> float:
@@ -25,10 +27,14 @@ def parse_number(text: str) -> float:
         ) from None
 
 
+def direction_of(word: str) -> int:
+    """1 or -1, or 0 if the word names no direction."""
+    return (word.lower() in _RISING) - (word.lower() in _FALLING)
+
+
 def parse_condition(text: str) -> float:
-    """A number, or up or down for a direction."""
-    ways = dict.fromkeys(("up", "rising"), "1") | dict.fromkeys(("down", "falling"), "-1")
-    return parse_number(ways.get(text.lower(), text))
+    """A number, or a word for a direction."""
+    return float(direction_of(text)) or parse_number(text)
 
 
 def parse_time(text: str) -> float:

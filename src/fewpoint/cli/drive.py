@@ -43,7 +43,7 @@ def run(path: str, output: str | None, plot: str | None, **how: Any) -> None:
     try:
         step = _measure(stored, **how)
     except (StoppedError, click.Abort, KeyboardInterrupt) as stop:
-        kept = counted(len(stored.measurements), "measurement")
+        kept = counted(sum(not m.excluded for m in stored.measurements), "measurement")
         show.say(f"\n{stop}".rstrip())
         show.say(f"Stopped with {kept} saved. Repeat the command to go on from there.")
         raise SystemExit(GOAL_NOT_MET) from None
@@ -136,6 +136,12 @@ def _ask(question: str) -> str:
 def _record(stored: "Run", answer: str, at: "Recommendation") -> None:
     words = [word.rstrip(",;") for word in answer.split()]
     numbers = [word for word in words if not any(same_unit(word, unit) for unit in stored.units)]
+    head, comma, _ = answer.partition(",")
+    if comma and len(numbers) == 1 and _is_near(head, at.input_value, stored.ledger.range):
+        raise InputError(
+            f"{answer} could be one number or two. Put a space between the input and the reading, "
+            "and use a point for decimals."
+        )
     *typed, y = map(options.parse_number, numbers or [""])
     if len(typed) > 1:
         raise InputError("Type the reading, or the input and then the reading.")
@@ -143,3 +149,7 @@ def _record(stored: "Run", answer: str, at: "Recommendation") -> None:
     asked = options.parse_conditions(tuple(f"{name}={_ask(f'  {name}')}" for name in observed))
     x = typed[0] if typed else at.input_value
     stored.add_measurement(x, y, conditions=at.conditions | asked)
+
+
+def _is_near(text: str, asked: float, span: tuple[float, float]) -> bool:
+    return abs(options.parse_number(text or "0") - asked) <= max(0.05 * (span[1] - span[0]), 1)

@@ -58,6 +58,8 @@ def fit(
     for column in chosen.unused:
         if column.name.lower() == DIRECTION:
             show.say(f"To tell hysteresis from noise, add --direction {column.number}.")
+        elif column.unit == chosen.y.unit != chosen.x.unit and column.unit:
+            show.say(f"{column} is not used. If it is another run, add --y {column.number}.")
     if record.calibration.misfit and model:
         show.say("The band is widened for the lack of fit. Leave out --model for a closer curve.")
     if output:

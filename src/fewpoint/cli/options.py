@@ -12,7 +12,7 @@ from fewpoint.words import parse_condition
 from fewpoint.words import parse_number as parse_number
 
 if TYPE_CHECKING:
-    from fewpoint.files.tables import Selection
+    from fewpoint.files.selection import Selection
 
 Decorator = Callable[[Any], Any]
 
@@ -40,7 +40,12 @@ class _Number(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "number"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
-        return parse_number(str(value))
+        try:
+            return parse_number(str(value))
+        except InputError as error:
+            if not isinstance(param, click.Option):
+                raise
+            raise InputError(f"{param.opts[0]} takes a number, with no unit. {error}") from None
 
 
 NUMBER = _Number()
@@ -50,12 +55,26 @@ def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
 
 
+def column(name: str, help: str) -> Decorator:
+    """Left to itself, click would keep the last of a repeated option, and drop the rest unseen."""
+
+    def given(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Any:
+        if len(values) > 1 and name != "--y":
+            raise InputError(f"{name} is given {len(values)} times, but takes one column.")
+        return values if len(values) > 1 else next(iter(values), None)
+
+    return click.option(name, metavar="COLUMN", multiple=True, callback=given, help=help)
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 model = click.option("--model", help="poly:N, or hall, thermistor, rtd, gas, capacitive, encoder.")
 rules = click.option("--rules", default="default", help="'textbook' runs the published loop.")
 prior = click.option("--prior", metavar="FILE", help="A product prior, from `fewpoint prior`.")
 reference = click.option(
-    "--reference-std", type=NUMBER, default=0.0, help="The reference's systematic uncertainty."
+    "--reference-std",
+    type=NUMBER,
+    default=0.0,
+    help="The reference's systematic std, in the input's unit.",
 )
 at = click.option("--at", multiple=True, metavar="NAME=VALUE", help="The value of a condition.")
 results = together(
@@ -63,8 +82,8 @@ results = together(
     click.option("--plot", metavar="FILE.png", help="Draw the calibration."),
 )
 table = together(
-    click.option("--x", metavar="COLUMN", help="The input's column, by name or number from 1."),
-    click.option("--y", metavar="COLUMN", help="The reading's column."),
+    column("--x", "The input's column, by name or number from 1."),
+    column("--y", "The reading's column. Repeat it for runs that lie side by side."),
     click.option("--sheet", help="The sheet of a workbook, by name or number from 1."),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="Needed only for numbers like 1,234."
@@ -77,12 +96,12 @@ condition_columns = together(
         metavar="[NAME=]COLUMN",
         help="A further input; may be repeated.",
     ),
-    click.option("--direction", metavar="COLUMN", help="up or down, or 1 or -1."),
-    click.option("--time", metavar="COLUMN", help="When each row was taken."),
+    column("--direction", "up or down, or 1 or -1."),
+    column("--time", "When each row was taken."),
 )
 std_columns = together(
-    click.option("--y-std", metavar="COLUMN", help="Each reading's standard uncertainty."),
-    click.option("--x-std", metavar="COLUMN", help="Each input's standard uncertainty."),
+    column("--y-std", "Each reading's standard uncertainty."),
+    column("--x-std", "Each input's standard uncertainty."),
 )
 
 
@@ -92,15 +111,15 @@ def select(
     decimal: str | None,
     condition: tuple[str, ...] = (),
     outer_by_default: bool = False,
-    **roles: str | None,
+    **roles: Any,
 ) -> "Selection":
     """Read the columns that the table options name. x and y may be left for the table to settle."""
     from fewpoint.files.tables import read_table
 
     found = read_table(file, sheet, decimal)
     given = {role: c for role, c in roles.items() if c is not None or role in ("x", "y")}
-    for name, column in parse_pairs(condition).items():
-        given[name if column else found.find(name).name] = column or name
+    for name, choice in parse_pairs(condition).items():
+        given[name if choice else found.find(name).name] = choice or name
     if outer_by_default and len(found.columns) > 2 and given["x"] is given["y"] is None:
         return found.pick(**given | {"x": found.columns[0].number, "y": found.columns[-1].number})
     return found.pick(**given)

@@ -11,7 +11,7 @@ from fewpoint.words import counted, quantity
 
 if TYPE_CHECKING:
     from fewpoint.files.records import Record
-    from fewpoint.files.tables import Selection
+    from fewpoint.files.selection import Selection
     from fewpoint.loop.steps import Recommendation
 
 _MOST_LINES = 20
@@ -44,10 +44,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def selection(chosen: "Selection", file: str) -> None:
-    from fewpoint.files.tables import left_out_note
+    from fewpoint.files.selection import left_out_note
 
     roles = {"x": "input", "y": "reading"}
-    columns = ", ".join(f"{roles.get(role, role)} {c}" for role, c in chosen.columns.items())
+    columns = ", ".join(
+        f"{roles.get(role, role)} {str(column).removeprefix('reading ' * bool(column.also))}"
+        for role, column in chosen.columns.items()
+    )
     say(f"Read {counted(len(chosen.lines), 'row')} of {file}: {columns}.")
     for line, reason in chosen.left_out[:_MOST_LINES]:
         say(left_out_note(line, reason))

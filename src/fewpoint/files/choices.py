@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 Choice = str | int
+Choices = Choice | list[Choice] | tuple[Choice, ...] | None
 
 
 def matches(choice: Choice, names: Sequence[Sequence[str]], numbers: Sequence[int]) -> list[int]:

@@ -23,17 +23,20 @@ class Column:
     values: Array = field(repr=False)
     # The first row whose number, such as 1,234, could mean two things.
     row_in_doubt: int | None = field(default=None, repr=False)
+    also: tuple[int, ...] = ()  # the numbers of further columns whose values follow its own
 
     def __str__(self) -> str:
+        if self.also:
+            return f"{self.name} (columns {', '.join(map(str, (self.number, *self.also)))})"
         return f"{self.label} (column {self.number})" if self.label else self.name
 
-    def fault(self, cell: str) -> str:
+    def fault(self, cell: str, wanted: str = "a number") -> str:
         """Why one of its cells gave no value."""
         kind, value, _ = parse(cell)
         if kind == Kind.BLANK:
             return f"{self.name} is blank"
         if kind < Kind.WHOLE or np.isinf(value):
-            return f"{self.name} is {cell[:40]!r}, not a number"
+            return f"{self.name} is {cell[:40]!r}, not {wanted}"
         if is_overload(value):
             return f"{self.name} is {cell}, a meter's overload code"
         return f"{self.name} is {cell!r}, not in the unit of the other rows"

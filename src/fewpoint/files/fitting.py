@@ -7,7 +7,7 @@ import numpy as np
 
 from fewpoint.checks import Array
 from fewpoint.files.grid import Indices
-from fewpoint.files.tables import Selection
+from fewpoint.files.selection import Selection
 from fewpoint.fit.data import Data
 
 if TYPE_CHECKING:

@@ -45,9 +45,22 @@ def find_header(grid: Grid, candidates: Indices, data_row: int) -> Header | None
     if not named:
         return None
     row, cells = named[-1]
+    if len(above := dict(rows).get(row - 1, {})) < 2:
+        return Header(row, row, cells)
     # A name merged over two rows is stored in the upper one.
-    above = {} if grid.separator else dict(rows).get(row - 1, {})
-    return Header(row, row, above | cells if len(above) > 1 else cells)
+    return _under_groups(Header(row, row, cells if grid.separator else above | cells), above)
+
+
+def _under_groups(header: Header, above: dict[int, str]) -> Header:
+    """Load above (kN) is one name. Output (mV/V) gives its unit to the columns that it spans."""
+    labels, units = dict(header.labels), {}
+    for at, label in header.labels.items():
+        group = above.get(max((start for start in above if start <= at), default=at), "")
+        if _BRACKETS.fullmatch(label) and at in above:
+            labels[at] = f"{group} {label}"
+        elif not name_and_unit(label)[1] and known_unit(unit := name_and_unit(group)[1]):
+            units[at] = unit
+    return Header(header.first, header.last, labels, units)
 
 
 def name_and_unit(label: str) -> tuple[str, str]:

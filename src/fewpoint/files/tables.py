@@ -1,55 +1,31 @@
 """Read a table of measurements as it was saved, and choose columns from it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fewpoint.errors import InputError
 from fewpoint.files.cells import parse
-from fewpoint.files.choices import Choice, fold, listed, matches
+from fewpoint.files.choices import Choice, Choices, fold, listed, matches
 from fewpoint.files.columns import Column, read_columns
 from fewpoint.files.grid import Grid, Indices
 from fewpoint.files.layout import find_layout
+from fewpoint.files.selection import Selection, stacked
 from fewpoint.files.sheet_grid import WORKBOOK_SIGNATURES, Workbook
 from fewpoint.files.text_grid import text_grid
 from fewpoint.files.writing import PathLike
 from fewpoint.words import DIRECTION, TIME, parse_condition, parse_time
 
 MAX_MEGABYTES = 500
-_FROM_WORDS = {DIRECTION: parse_condition, TIME: parse_time}
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """Chosen columns, cut to the rows in which all of them hold a number."""
-
-    columns: dict[str, Column]
-    lines: Indices
-    left_out: list[tuple[int, str]]
-    unused: list[Column]
-
-    @property
-    def x(self) -> Column:
-        return self.columns["x"]
-
-    @property
-    def y(self) -> Column:
-        return self.columns["y"]
-
-    @property
-    def units(self) -> tuple[str, str]:
-        return self.x.unit, self.y.unit
-
-    @property
-    def others(self) -> dict[str, Column]:
-        return {role: column for role, column in self.columns.items() if role not in ("x", "y")}
-
-
-def left_out_note(line: int, reason: str) -> str:
-    return f"Line {line} is left out: {reason}."
+# For roles whose cells may hold words: how to read them, and what they should be.
+_FROM_WORDS = {
+    DIRECTION: (parse_condition, "up, down, rising, falling, 1 or -1"),
+    TIME: (parse_time, "a number, or a time such as 2026-05-14 15:47"),
+}
 
 
 class Table:
@@ -69,22 +45,30 @@ class Table:
         return self._grid.cell(line - 1, column.number - 1)
 
     def select(
-        self, x: Choice | None = None, y: Choice | None = None, **others: Choice | None
+        self, x: Choice | None = None, y: Choices = None, **others: Choice | None
     ) -> Selection:
-        """The input, the reading and any other columns, each by name or by number from 1."""
+        """The input, the reading and any other columns, each by name or by number from 1.
+
+        `y` may be a list of columns, each of which holds one run over the same inputs.
+        """
         given = {role: choice for role, choice in others.items() if choice is not None}
         return self.pick(x=x, y=y, **given)
 
-    def pick(self, **choices: Choice | None) -> Selection:
+    def pick(self, **choices: Any) -> Selection:
         """Columns for just the roles named, such as `pick(y=None)` for a log of readings."""
+        if isinstance(runs := choices.get("y"), list | tuple):
+            return self._runs(runs, choices)
         chosen = {role: self._with_words(role, c) for role, c in self.choose(choices).items()}
         lines = self.lines
         reasons = {row + 1: reason for row, reason in self._layout.rejected.items()}
         used = np.ones(len(lines), bool)
-        for column in chosen.values():
+        for role, column in chosen.items():
             self._refuse_doubt(column)
             faulty = np.isnan(column.values) & used
-            reasons |= {n: column.fault(self.cell(n, column)) for n in lines[faulty].tolist()}
+            wanted = _FROM_WORDS[role][1] if role in _FROM_WORDS else "a number"
+            reasons |= {
+                n: column.fault(self.cell(n, column), wanted) for n in lines[faulty].tolist()
+            }
             used &= ~faulty
         if not used.any():
             raise InputError(
@@ -96,6 +80,13 @@ class Table:
         taken = {column.number for column in chosen.values()}
         unused = [column for column in self._all if column.number not in taken]
         return Selection(columns, lines[used], sorted(reasons.items()), unused)
+
+    def _runs(self, runs: Sequence[Choice], choices: dict[str, Any]) -> Selection:
+        readings = {f"run {column.number}": column.number for column in map(self.find, runs)}
+        others = {role: choice for role, choice in choices.items() if role != "y"}
+        found = self.choose(others | readings)
+        numbers = {role: found[role].number for role in others}
+        return stacked([self.pick(**choices | numbers | {"y": y}) for y in readings.values()])
 
     def find(self, choice: Choice) -> Column:
         """Any column, also one of words."""
@@ -120,8 +111,11 @@ class Table:
             return column
         values, lines = column.values.copy(), self.lines
         for at in np.flatnonzero(np.isnan(values)):
+            # A direction written once, as in a merged cell, holds for the rows below it.
+            if not (cell := self.cell(lines[at], column)) and role == DIRECTION and at:
+                values[at] = values[at - 1]
             with suppress(ValueError):
-                values[at] = _FROM_WORDS[role](self.cell(lines[at], column))
+                values[at] = _FROM_WORDS[role][0](cell)
         return replace(column, values=values)
 
     def choose(self, choices: dict[str, Choice | None]) -> dict[str, Column]:

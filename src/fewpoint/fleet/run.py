@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from fewpoint.errors import InputError
-from fewpoint.files.choices import Choice
+from fewpoint.files.choices import Choice, Choices
 from fewpoint.files.results import encode
 from fewpoint.files.writing import PathLike
 from fewpoint.fit.prior import Prior
@@ -44,7 +44,7 @@ def fit_fleet(
     reference_std: float = 0.0,
     unit: Choice | None = None,
     x: Choice | None = None,
-    y: Choice | None = None,
+    y: Choices = None,
     sheet: Choice | None = None,
     decimal: str | None = None,
     workers: int | None = None,

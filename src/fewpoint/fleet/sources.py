@@ -13,9 +13,10 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from fewpoint.errors import InputError
-from fewpoint.files.choices import Choice, listed
+from fewpoint.files.choices import Choice, Choices, listed
 from fewpoint.files.grid import Indices
-from fewpoint.files.tables import Selection, left_out_note, read_content, read_table, table_of
+from fewpoint.files.selection import Selection, left_out_note
+from fewpoint.files.tables import read_content, read_table, table_of
 from fewpoint.fleet.strays import strays_among
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods")
@@ -24,7 +25,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods")
 @dataclass(frozen=True)
 class Columns:
     x: Choice | None
-    y: Choice | None
+    y: Choices
     sheet: Choice | None
     decimal: str | None
 
@@ -89,6 +90,10 @@ def _as_text(name: str) -> str:
 
 
 def _long_table(path: Path, unit: Choice, columns: Columns) -> Source:
+    if isinstance(columns.y, list | tuple):
+        raise InputError(
+            "A long table takes one column of readings. Put its runs below each other."
+        )
     table = read_table(path, columns.sheet, columns.decimal)
     try:
         name_on = partial(table.cell, column=table.find(unit))  # as written: 007 and 7 are two

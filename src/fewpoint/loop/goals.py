@@ -52,7 +52,8 @@ def parse_goal(goal: Any, span: Span, input_unit: str, reading_unit: str) -> Goa
         return Goal(checks.positive(goal, "The goal"), unit=reading_unit)
     if (tier := goal.strip().lower()) in TIERS:
         return Goal(TIERS[tier], "tier", unit=reading_unit)
-    if not (found := parse_amount(goal, "The goal", span, input=input_unit, reading=reading_unit)):
+    units = {"input": input_unit, "reading": reading_unit}
+    if not (found := parse_amount(goal, "The goal", units, span)):
         raise InputError(
             f"The goal {goal!r} is not understood. Give a std such as 0.01, a tolerance at 95% "
             f"such as '±0.02', '+-0.1 °C' or '±0.05 % FS', or one of: {', '.join(TIERS)}."

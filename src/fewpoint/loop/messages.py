@@ -104,6 +104,13 @@ def notes(
     return found
 
 
+def still_wild(numbers: list[int]) -> list[str]:
+    listed = ", ".join(map(str, numbers[:_MOST_WILD_SHOWN])) + ", …" * (
+        len(numbers) > _MOST_WILD_SHOWN
+    )
+    return [f"Left out as wild: measurement {listed}."] if numbers else []
+
+
 def unfitted(name: str) -> str:
     return f"{name} is left out: it does not vary apart from the input, or the rows are too few."
 

@@ -154,11 +154,13 @@ class Session:
             outcome = Outcome.MAX_ITERATIONS_REACHED
         points = self.recommend(self.batch) if outcome is Outcome.RECOMMEND_NEXT else ()
         self._note(state, verdict, outcome, points)
-        # A wild reading is named until it has been repeated, and once more with the verdict.
+        # A wild reading is described until it has been repeated, and once more with the verdict.
         fitted = list(self.ledger.fitted.items())
         wild = dict(fitted[i] for i in (state.wild_to_repeat if points else state.witness.wild))
         notes = messages.notes(state.calibration, wild, self.units)
-        return Step(outcome, points, " ".join([*notes, messages.verdict(outcome, verdict, state)]))
+        settled = messages.still_wild([number for number in self.wild if number not in wild])
+        said = [*notes, messages.verdict(outcome, verdict, state), *settled]
+        return Step(outcome, points, " ".join(said))
 
     @one_thread()
     def recommend(self, count: int) -> tuple[Recommendation, ...]:

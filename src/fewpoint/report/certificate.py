@@ -3,7 +3,6 @@
 import json
 import re
 from base64 import b64encode
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -83,10 +82,11 @@ def _figures(request: Request) -> dict[str, bytes]:
     from fewpoint.report import plots
 
     record = request.record
-    band = results_at(replace(request, conditions={}), record.calibration.axis.grid(400))
+    at = results_at(request, record.calibration.axis.grid(400))
+    band = plots.Band(at.input, at.reading, at.expanded, tuple(request.conditions))
     limit = 0 if request.meaning is Meaning.SIGNAL else request.tolerance
     as_correction = request.meaning is Meaning.INDICATION
-    drawn = {"curve": plots.band_figure(record, band.input, band.expanded, as_correction, limit)}
+    drawn = {"curve": plots.band_figure(record, band, as_correction, limit)}
     if len(record.history) > 1:
         drawn["history"] = plots.panel(plots.draw_history, record, (9, 2.1))
     return {name: plots.to_bytes(figure, "svg") for name, figure in drawn.items()}

@@ -36,6 +36,8 @@ def conformity(request: Request) -> dict[str, Any]:
     x_unit, y_unit = request.record.units
     unit = x_unit if request.tolerance_of_input else y_unit
     limit, found = f"±{quantity(request.tolerance, unit, 10)}", decisions(request, dense)
+    if request.tolerance_origin:
+        limit = f"±{quantity(request.tolerance, unit, 4)} ({request.tolerance_origin})"
     if not dense.in_range.any():
         raise InputError("Conformity cannot be judged at conditions outside those measured.")
     decision = next(word for word in (FAIL, UNDECIDED, PASS) if word in found)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from io import BytesIO
 from pathlib import Path
 from textwrap import fill
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError, needs_extra
 from fewpoint.files.records import Record
 from fewpoint.files.writing import PathLike, write_file
+from fewpoint.fit.data import Data
 from fewpoint.loop.rules import State
 from fewpoint.words import DIRECTION, heading
 
@@ -28,6 +30,13 @@ _MOST_POINTS = 3000
 _APPROACHES = {0: ("", "o", POINTS), 1: ("rising", "^", POINTS), -1: ("falling", "v", "#d9820b")}
 
 
+class Band(NamedTuple):
+    grid: Array
+    mean: Array
+    half: Array
+    held: tuple[str, ...] = ()  # conditions at whose stated values the band is drawn
+
+
 def calibration_figure(record: Record) -> Figure:
     """The curve, the residuals inside the band and, for a run, the way to its goal."""
     panels = 2 + (len(record.history) > 1)
@@ -40,17 +49,17 @@ def calibration_figure(record: Record) -> Figure:
     return figure
 
 
-def band_figure(
-    record: Record, grid: Array, half: Array, as_correction: bool, tolerance: float
-) -> Figure:
+def band_figure(record: Record, band: Band, as_correction: bool, tolerance: float) -> Figure:
     """The curve and residuals in a band of the caller's. A tolerance of 0 is not drawn."""
     figure = Figure(figsize=(9, 2.6))
     curve, residuals = figure.subplots(1, 2)
-    _curve(curve, record, grid, half, as_correction)
+    _curve(curve, record, band, as_correction)
     if tolerance:
-        curve.hlines([-tolerance, tolerance], *grid[[0, -1]], WARNING, "dashed", label="tolerance")
+        curve.hlines(
+            [-tolerance, tolerance], *band.grid[[0, -1]], WARNING, "dashed", label="tolerance"
+        )
         _legend(curve)
-    _residuals(residuals, record, grid, half, -1 if as_correction else 1)
+    _residuals(residuals, record, band, -1 if as_correction else 1)
     return figure
 
 
@@ -62,63 +71,71 @@ def panel(draw: Callable[[Axes, Record], None], record: Record, size: Span) -> F
 
 
 def draw_curve(axes: Axes, record: Record) -> None:
-    _curve(axes, record, *_band(record), as_correction=False)
+    _curve(axes, record, _band(record), as_correction=False)
 
 
 def draw_residuals(axes: Axes, record: Record) -> None:
-    _residuals(axes, record, *_band(record), sign=1)
+    _residuals(axes, record, _band(record), sign=1)
 
 
-def _band(record: Record) -> tuple[Array, Array]:
+def _band(record: Record) -> Band:
     grid = record.calibration.axis.grid(400)
-    return grid, record.calibration.interval(grid).width / 2
+    return Band(grid, record.calibration.mean(grid), record.calibration.interval(grid).width / 2)
 
 
-def _curve(axes: Axes, record: Record, grid: Array, half: Array, as_correction: bool) -> None:
+def _curve(axes: Axes, record: Record, band: Band, as_correction: bool) -> None:
     def shown(x: Array, y: Array) -> Array:
         return x - y if as_correction else y
 
-    mean = shown(grid, record.calibration.mean(grid))
-    axes.fill_between(grid, mean - half, mean + half, color=CURVE, alpha=0.2, linewidth=0)
-    _points(axes, record, shown, named=False)
-    axes.plot(grid, mean, color=CURVE)
+    def height(data: Data) -> Array:
+        moved = np.interp(data.x, band.grid, band.mean) + _residual(record, data, band.held)
+        return shown(data.x, moved if band.held else data.y)
+
+    mean, half = shown(band.grid, band.mean), band.half
+    axes.fill_between(band.grid, mean - half, mean + half, color=CURVE, alpha=0.2, linewidth=0)
+    _points(axes, record, height, named=False)
+    axes.plot(band.grid, mean, color=CURVE)
     name = "correction" if as_correction else record.names[1]
     _frame(axes, record, "Curve", _label(name, record.units[1], "reading"))
 
 
-def _residuals(axes: Axes, record: Record, grid: Array, half: Array, sign: int) -> None:
-    def off(x: Array, y: Array) -> Array:
-        return sign * (y - record.calibration.mean(x))
+def _residual(record: Record, data: Data, held: tuple[str, ...]) -> Array:
+    """From the curve at each row's own value of the conditions that are held."""
+    own = {name: values for name, values in data.conditions.items() if name in held}
+    return data.y - record.calibration.mean(data.x, own)
 
-    data, checks = record.data, record.checks
-    axes.fill_between(grid, -half, half, color=CURVE, alpha=0.2, linewidth=0, label="95% band")
+
+def _residuals(axes: Axes, record: Record, band: Band, sign: int) -> None:
+    def off(data: Data) -> Array:
+        return sign * _residual(record, data, band.held)
+
+    data, checks, half = record.data, record.checks, band.half
+    axes.fill_between(band.grid, -half, half, color=CURVE, alpha=0.2, linewidth=0, label="95% band")
     axes.axhline(0, color=CURVE, linewidth=0.8)
     _points(axes, record, off, named=True)
     if len(checks):
-        axes.plot(checks.x, off(checks.x, checks.y), "+", color=CURVE, label="check")
+        axes.plot(checks.x, off(checks), "+", color=CURVE, label="check")
     if len(data) and (wild := list(record.calibration.wild[:_MOST_POINTS])):
         # Drawn at the edge, or they would flatten all else.
-        edge = 1.5 * half.max() * np.sign(off(data.x[wild], data.y[wild]))
+        edge = 1.5 * half.max() * np.sign(off(data)[wild])
         axes.plot(data.x[wild], edge, "x", color=WARNING, label="wild, not to scale")
     _legend(axes)
     _frame(axes, record, "Residuals", _label("measured − curve", record.units[1], "residual"))
 
 
-def _points(
-    axes: Axes, record: Record, height: Callable[[Array, Array], Array], named: bool
-) -> None:
+def _points(axes: Axes, record: Record, height: Callable[[Data], Array], named: bool) -> None:
     """The measurements that are not wild, thinned if they are many."""
     if not len(record.data):
         return
     data = record.data.without(record.calibration.wild)
     every, size = len(data) // _MOST_POINTS + 1, 3.5 if len(data) < 200 else 1.2
-    approach = np.sign(data.conditions.get(DIRECTION, 0 * data.x))
+    approach, heights = np.sign(data.conditions.get(DIRECTION, 0 * data.x)), height(data)
     for sign in np.unique(approach)[::-1]:
         (name, marker, colour), rows = _APPROACHES[sign], np.flatnonzero(approach == sign)[::every]
-        x, y = data.x[rows], data.y[rows]
+        x, y = data.x[rows], heights[rows]
         if every > 1:
             name = f"{name}, 1 row in {every}".removeprefix(", ")
-        axes.plot(x, height(x, y), marker, color=colour, markersize=size, label=name * named)
+        axes.plot(x, y, marker, color=colour, markersize=size, label=name * named)
 
 
 def _legend(axes: Axes) -> None:

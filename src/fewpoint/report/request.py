@@ -8,6 +8,7 @@ import numpy as np
 
 from fewpoint import checks
 from fewpoint.amounts import Amount, parse_amount
+from fewpoint.calibration.curve import Calibration
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.files.records import Record
@@ -43,6 +44,7 @@ class Request:
     resolution: float
     tolerance: float
     tolerance_of_input: bool
+    tolerance_origin: str  # if it was given as a percentage
 
     @property
     def fine_grid(self) -> Array:
@@ -58,15 +60,13 @@ class Request:
         fitted = np.delete(fitted, fit.wild if len(record.data) and not fit.wild_kept else ())
         measured = float(fitted.min()), float(fitted.max())
         inputs, conditions = _inputs_and_conditions(details.at)
-        reference = _amount(details.reference_std, "reference_std", fit.range, input=x_unit).value
+        reference = _amount(details.reference_std, "reference_std", fit, input=x_unit).value
         if reference and fit.reference_std and reference != fit.reference_std:
             raise InputError(
                 f"reference_std is {reference:g}, but the fit was given {fit.reference_std:g}. "
                 "Leave it out here, or fit again."
             )
-        tolerance = _amount(
-            details.tolerance, "The tolerance", fit.range, reading=y_unit, input=x_unit
-        )
+        tolerance = _amount(details.tolerance, "The tolerance", fit, reading=y_unit, input=x_unit)
         return cls(
             record,
             meaning,
@@ -74,9 +74,10 @@ class Request:
             np.unique(inputs) if inputs else _round_inputs(measured, fit.log),
             conditions,
             reference or fit.reference_std,
-            _amount(details.resolution, "The resolution", fit.range, reading=y_unit).value,
+            _amount(details.resolution, "The resolution", fit, reading=y_unit).value,
             tolerance.value,
             tolerance.sides == ("input",) and meaning is Meaning.SIGNAL,
+            tolerance.origin,
         )
 
 
@@ -100,9 +101,9 @@ def _meaning(record: Record, stated: str) -> Meaning:
     return Meaning(stated)
 
 
-def _amount(text: str, name: str, span: Span, **units: str) -> Amount:
-    found = parse_amount(text, name, span, **units) if text else Amount(0.0, False, ())
-    if found is None:
+def _amount(text: str, name: str, fit: Calibration, **units: str) -> Amount:
+    gain = float(np.ptp(fit.mean(np.array(fit.range))) / np.ptp(fit.range))
+    if not (found := parse_amount(text, name, units, fit.range, gain) if text else Amount(0.0)):
         allowed = " or ".join(repr(unit or side) for side, unit in units.items())
         raise InputError(f"{name} is {text!r}. Give a number, alone or followed by {allowed}.")
     return found

@@ -144,9 +144,10 @@ def _caption(request: Request) -> str:
     record = request.record
     shown = "The correction" if request.meaning is Meaning.INDICATION else "The curve"
     caption = f"{shown} with its band of ±U, and the residuals in the same band."
-    if record.calibration.effects:
-        names = ", ".join(effect.name for effect in record.calibration.effects)
-        caption += f" Neither is corrected for {names}, whose spread is in the band."
+    if request.conditions:
+        caption += f" Each point is corrected for its own {' and '.join(request.conditions)}."
+    if free := [e.name for e in record.calibration.effects if e.name not in request.conditions]:
+        caption += f" Neither is corrected for {', '.join(free)}, whose spread is in the band."
     return caption
 
 

@@ -105,8 +105,9 @@ def coverage(request: Request) -> str:
 
 
 def held(request: Request) -> str:
-    values = " and ".join(f"{name} = {value:.10g}" for name, value in request.conditions.items())
-    return values and f" The figures are for {values}."
+    ways = {(DIRECTION, 1.0): "a rising input", (DIRECTION, -1.0): "a falling input"}
+    stated = [ways.get(pair) or "{} = {:.10g}".format(*pair) for pair in request.conditions.items()]
+    return f" The figures hold only for {' and '.join(stated)}." if stated else ""
 
 
 def guarantee(request: Request) -> str:

@@ -57,7 +57,12 @@ class Outlook:
         if not session.has_fit or session.ledger.frozen_at is not None or not session.measurements:
             return ""
         prospect = session.feasibility()
-        news = session.goal.kind != "tier" and prospect.verdict != self._said
-        self._said = prospect.verdict
+        repeated = prospect.verdict in (self._said, "undecided" * bool(self._said))
+        news = "" if repeated or session.goal.kind == "tier" else prospect.message
+        self._said = self._said if repeated else prospect.verdict
+        if news and prospect.verdict == "unachievable":
+            news += (
+                " Carry on: a slip or a bend can pass for noise, and the run ends once it is sure."
+            )
         forecast = messages.forecast(session.forecast(), session.batch) if session.forecasts else ""
-        return f"{prospect.message * news} {forecast}".strip()
+        return f"{news} {forecast}".strip()

@@ -6,8 +6,9 @@ from pathlib import Path
 from fewpoint.errors import InputError
 from fewpoint.files.fitting import fit_table
 from fewpoint.files.records import Record
+from fewpoint.files.selection import Selection
 from fewpoint.files.sheet_grid import WORKBOOK_SIGNATURES, Workbook
-from fewpoint.files.tables import Selection, Table, read_table
+from fewpoint.files.tables import Table, read_table
 from fewpoint.files.writing import starts_with
 from fewpoint.web.forms import Form, fit_settings
 

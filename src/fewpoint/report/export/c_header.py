@@ -62,6 +62,7 @@ def write(record: Record, target: Target, name: str) -> Exported:
         NAME=prefix,
         real=real,
     )
+    said = [*said, f"Names in the header start with {name}_ or {prefix}_."]
     return Exported(text.encode(), forward.accuracy.error, inverse.accuracy.error, said)
 
 
