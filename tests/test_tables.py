@@ -262,7 +262,7 @@ def test_runs_side_by_side_are_stacked_with_the_direction_of_their_headers(read)
 
 
 def test_runs_in_different_units_are_not_stacked(read):
-    with pytest.raises(InputError, match="in mV, but .* in V"):
+    with pytest.raises(InputError, match=r"in mV, but .* in V"):
         read("x,a (V),b (mV)\n0,1,1000\n1,2,2000\n2,3,3000").select("x", ["a", "b"])
 
 
