@@ -107,3 +107,8 @@ def test_sensors_without_any_noise_give_their_curves():
 def test_bad_input(x, readings, message):
     with pytest.raises(InputError, match=message):
         calibrate_together(x, readings)
+
+
+def test_a_corner_does_not_let_a_large_input_error_shift_every_curve():
+    found = judge(range(200, 214), families.overload_stop, "input", size=5)
+    assert found["joint error"] < 0.6 * found["alone error"] and found["joint curve"] > 0.94

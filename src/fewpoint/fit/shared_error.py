@@ -52,7 +52,12 @@ class Sensor:
         # Where the curve follows its data almost fully, a residual says nothing about the errors.
         left = self.residual - self.removed
         left -= self.shapes * self.leverage**6 @ (left @ self.shapes)
-        return loading[:, None] * unabsorbed, loading * left + self.removed @ unabsorbed
+        precision, pull = loading[:, None] * unabsorbed, loading * left + self.removed @ unabsorbed
+        # An error that is the same in every round only gives another curve, which no sensor can
+        # tell. Where this fit's own shapes cannot follow it, as at a corner, it would seem to.
+        constant = precision.sum(axis=1)
+        share = constant / (abs(constant.sum()) + 1e-9 * np.trace(precision) or 1)
+        return precision - np.outer(share, constant), pull - share * pull.sum()
 
     def level(
         self, kind: str, errors: Array, covariance: Array, before: float, usual: float
