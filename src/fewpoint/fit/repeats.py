@@ -12,11 +12,11 @@ _SIGNIFICANCE = 0.001
 
 def repeat_groups(place: Array) -> Array:
     """A number from 0 for each row, which its repeats share. A dense sweep is cut into bins."""
-    order = np.argsort(place, kind="stable")
+    order = np.argsort(place)
     ranked = place[order]
     apart = np.diff(ranked, prepend=-np.inf) > _SAME_INPUT
     bins = (ranked - ranked[apart][np.cumsum(apart) - 1]) // WIDEST_GROUP
-    groups = np.empty(len(place), dtype=int)
+    groups = np.empty(len(place), dtype=np.int16)  # enough, and far quicker to sort
     groups[order] = np.cumsum(apart | (np.diff(bins, prepend=0) != 0)) - 1
     return groups
 
