@@ -152,4 +152,4 @@ def _record(stored: "Run", answer: str, at: "Recommendation") -> None:
 
 
 def _is_near(text: str, asked: float, span: tuple[float, float]) -> bool:
-    return abs(options.parse_number(text or "0") - asked) <= max(0.05 * (span[1] - span[0]), 1)
+    return abs(options.parse_number(text or "0") - asked) <= 0.02 * (span[1] - span[0])
