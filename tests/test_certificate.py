@@ -273,7 +273,9 @@ def test_the_printed_equations_keep_their_stated_departure(low, offset, gain, be
     assert [wanted for wanted, _, _ in equations] == ["y", "x"]
     for wanted, code, stated in equations:
         departure = np.abs(eval(code, dict(truth)) - truth[wanted])
-        assert 0.5 * stated < departure.max() <= stated
+        # No bound can be tight to within the last few bits of a reading.
+        rounding = 4 * np.spacing(np.abs(y).max()) / (abs(gain) if wanted == "x" else 1)
+        assert 0.5 * stated - rounding < departure.max() <= stated
         assert model or (departure < 0.5 * stds[wanted]).all()
 
 

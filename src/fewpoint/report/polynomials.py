@@ -1,5 +1,7 @@
 """Short polynomials that stand in for a curve, in each direction, for use by hand."""
 
+from itertools import product
+
 import numpy as np
 from numpy.polynomial import Polynomial
 
@@ -11,6 +13,7 @@ from fewpoint.report.request import Request
 from fewpoint.words import quantity, to_match
 
 _HIGHEST_DEGREE = 5
+_SHARES_OF_U = {"a fifth": 1 / 5, "a third": 1 / 3}
 
 
 def written(coefficients: list[str], variable: str) -> str:
@@ -35,13 +38,14 @@ def polynomials(request: Request) -> list[tuple[str, str]]:
 
 
 def _stand_in(given: str, at: Array, wanted: str, values: Array, expanded: Array, unit: str) -> str:
-    """The lowest degree that stays within a fifth of U, with its coefficients as printed."""
-    allowed, origin = np.maximum(expanded / 5, 1e-100), 0.0
+    """The lowest degree that stays within the least share of U, with its coefficients as printed."""
+    origin = 0.0
     if np.abs(at).min() > np.ptp(at):  # so far from zero, plain powers would cancel one another
         origin = float(to_match(at.mean(), 10 * np.ptp(at)))
     variable = f"({given} - {origin:.15g})".replace("- -", "+ ") if origin else given
     at = at - origin
-    for degree in range(1, _HIGHEST_DEGREE + 1):
+    for share, degree in product(_SHARES_OF_U, range(1, _HIGHEST_DEGREE + 1)):
+        allowed = np.maximum(expanded * _SHARES_OF_U[share], 1e-100)
         best, _ = Polynomial.fit(at, values, degree, w=allowed.min() / allowed, full=True)
         exact = np.asarray(best.convert().coef, dtype=float)
         # Each coefficient keeps only the digits that matter.
@@ -53,9 +57,9 @@ def _stand_in(given: str, at: Array, wanted: str, values: Array, expanded: Array
             return (
                 f"{wanted} = {written(printed, variable)}\n"
                 f"Departs from the curve by at most {quantity(rounded_up(error.max()), unit)}, "
-                "and by at most a fifth of U."
+                f"and by at most {share} of U."
             )
     return (
-        f"No polynomial up to degree {_HIGHEST_DEGREE} was found within a fifth of U. "
+        f"No polynomial up to degree {_HIGHEST_DEGREE} was found within {share} of U. "
         "Use the curve itself."
     )
