@@ -38,7 +38,7 @@ def polynomials(request: Request) -> list[tuple[str, str]]:
 
 
 def _stand_in(given: str, at: Array, wanted: str, values: Array, expanded: Array, unit: str) -> str:
-    """The lowest degree that stays within the least share of U, with its coefficients as printed."""
+    """The lowest degree within the least share of U, with its coefficients as printed."""
     origin = 0.0
     if np.abs(at).min() > np.ptp(at):  # so far from zero, plain powers would cancel one another
         origin = float(to_match(at.mean(), 10 * np.ptp(at)))
