@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
+from decimal import ROUND_UP, Context
 
 from fewpoint.errors import InputError
 
@@ -64,6 +65,21 @@ def to_match(value: float, uncertainty: float, unit: str = "") -> str:
     else:
         text = f"{rounded:.{max(math.floor(math.log10(abs(rounded) or 10**last)) - last, 0)}e}"
     return f"{text} {unit}".rstrip()
+
+
+def rounded_up(bound: float) -> float:
+    return float(Context(prec=2, rounding=ROUND_UP).create_decimal(repr(float(bound))))
+
+
+def written(coefficients: list[str], variable: str) -> str:
+    """The coefficients are of plain powers, lowest first."""
+    powers = ["", f" {variable}", *(f" {variable}^{n}" for n in range(2, len(coefficients)))]
+    terms = (c + power for c, power in zip(coefficients, powers, strict=False))
+    return " + ".join(terms).replace("+ -", "- ")
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def heading(name: str, unit: str) -> str:

@@ -12,6 +12,7 @@ from fewpoint.bench.runner import Loop, OnStep, StoppedError, next_batch, sessio
 from fewpoint.errors import InputError, needs_extra
 from fewpoint.files.writing import PathLike
 from fewpoint.loop.steps import Outcome, Step
+from fewpoint.words import printable
 
 with needs_extra("wasm"):
     import wasmtime
@@ -34,7 +35,7 @@ def run_component(loop: Loop, path: PathLike, on_step: OnStep = lambda _: None) 
     host = _Host(loop, on_step)
     reason = _Guest(path, host.functions).serve()
     if host.end is None:
-        reason = "".join(c if c.isprintable() else " " for c in reason[:500])
+        reason = printable(reason[:500])
         raise StoppedError(f"The component stopped before the run had ended: {reason.rstrip('.')}.")
     return host.end
 

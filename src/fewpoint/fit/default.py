@@ -17,13 +17,14 @@ _FEWEST_VISITS = 12
 def fit_default(x: Array, y: Array, axis: Axis, stds: Array | None = None) -> Calibration:
     groups = repeat_groups(axis.place(x))
     rows = informative_rows(groups, y)
+    coarse = len(rows) < len(x)
     # On a coarse meter, any repeats that remain say nothing of the noise either.
-    repeats = groups if len(rows) == len(x) else np.arange(len(rows))
+    repeats = np.arange(len(rows)) if coarse else groups
     fit = _fit_rows(x[rows], y[rows], repeats, axis, None if stds is None else stds[rows])
     sound = np.delete(rows, fit.wild)
-    fit = replace(fit, rows=len(x), wild=tuple(rows[list(fit.wild)].tolist()))
-    if len(rows) < len(x):
-        fit = replace(fit, finding=f"{fit.finding}; repeats within the last digit count once")
+    if coarse:
+        finding = f"{fit.finding}; repeats within the last digit count once"
+        fit = replace(fit, rows=len(x), wild=tuple(rows[list(fit.wild)].tolist()), finding=finding)
     starts = np.flatnonzero(np.diff(groups[sound], prepend=-1))
     in_visits = stds is None and _FEWEST_VISITS <= len(starts) <= len(sound) / 2
     if in_visits and len(sound) - fit.residual_dof > 0.7 * len(starts):

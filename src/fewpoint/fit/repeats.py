@@ -39,9 +39,11 @@ def on_a_coarse_meter(groups: Array, y: Array) -> Array:
 
 def informative_rows(groups: Array, y: Array) -> Array:
     """The rows to fit: all, but of a coarse meter's repeats only the latest."""
-    keep, latest = ~on_a_coarse_meter(groups, y), np.zeros(groups.max() + 1, dtype=int)
-    np.maximum.at(latest, groups, np.arange(len(y)))
-    keep[latest] = True
+    keep = ~on_a_coarse_meter(groups, y)
+    if not keep.all():
+        latest = np.zeros(groups.max() + 1, dtype=int)
+        np.maximum.at(latest, groups, np.arange(len(y)))
+        keep[latest] = True
     return np.flatnonzero(keep)
 
 

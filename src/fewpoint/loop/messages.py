@@ -96,7 +96,7 @@ def notes(
         )
     if fit.check_scores:
         band = fit.interval(fit.axis.grid(100))
-        half = quantity(float(np.mean(band.upper - band.lower) / 2), units[1])
+        half = quantity(float(band.width.mean() / 2), units[1])
         found.append(
             f"{len(fit.check_scores)} random check points give the 95% band the {band.guarantee} "
             f"guarantee, at ±{half} on average."

@@ -145,22 +145,15 @@ class Session:
             return Step(Outcome.RECOMMEND_NEXT, self._ranked(remaining[: self.batch]), message)
         state = self.state
         # Only the default rules know of check points.
-        verdict = (_RULES["default"] if state.calibration.check_scores else self._rules).judge(
-            state
-        )
+        rules = _RULES["default"] if state.calibration.check_scores else self._rules
+        verdict = rules.judge(state)
         outcome = Outcome.RECOMMEND_NEXT if len(self._must_include) else verdict.outcome
         spent = len(state.history) >= self.max_iterations or self.ledger.frozen_at is not None
         if outcome is Outcome.RECOMMEND_NEXT and spent:
             outcome = Outcome.MAX_ITERATIONS_REACHED
         points = self.recommend(self.batch) if outcome is Outcome.RECOMMEND_NEXT else ()
         self._note(state, verdict, outcome, points)
-        # A wild reading is described until it has been repeated, and once more with the verdict.
-        fitted = list(self.ledger.fitted.items())
-        wild = dict(fitted[i] for i in (state.wild_to_repeat if points else state.witness.wild))
-        notes = messages.notes(state.calibration, wild, self.units)
-        settled = messages.still_wild([number for number in self.wild if number not in wild])
-        said = [*notes, messages.verdict(outcome, verdict, state), *settled]
-        return Step(outcome, points, " ".join(said))
+        return Step(outcome, points, self._message(state, verdict, outcome))
 
     @one_thread()
     def recommend(self, count: int) -> tuple[Recommendation, ...]:
@@ -223,6 +216,14 @@ class Session:
         fits = fit_both(data, self._pinned, self.prior, self.range, log, self.reference_std, True)
         calibration, witness = map(self._rules.discounted, fits)
         return State(data, calibration, witness, self.goal, self.limits, self.ledger.conditions)
+
+    def _message(self, state: State, verdict: Verdict, outcome: Outcome) -> str:
+        """A wild reading is described until it has been repeated, and once more at the end."""
+        fitted, wild = list(self.ledger.fitted.items()), state.witness.wild
+        described = state.wild_to_repeat if outcome is Outcome.RECOMMEND_NEXT else wild
+        notes = messages.notes(state.calibration, dict(fitted[i] for i in described), self.units)
+        settled = messages.still_wild([fitted[i][0] for i in wild if i not in described])
+        return " ".join([*notes, messages.verdict(outcome, verdict, state), *settled])
 
     def _note(
         self, state: State, verdict: Verdict, outcome: Outcome, points: Sequence[Recommendation]

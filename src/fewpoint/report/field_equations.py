@@ -6,9 +6,8 @@ import numpy as np
 
 from fewpoint.checks import Array
 from fewpoint.files.records import Record
-from fewpoint.report.export.statement import rounded_up
 from fewpoint.units import known_unit
-from fewpoint.words import quantity
+from fewpoint.words import quantity, rounded_up
 
 _ICE_POINT = 273.15
 # Kelvins in a degree, and the scale's zero in kelvins.

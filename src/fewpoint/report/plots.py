@@ -14,7 +14,7 @@ from fewpoint.files.records import Record
 from fewpoint.files.writing import PathLike, write_file
 from fewpoint.fit.data import Data
 from fewpoint.loop.rules import State
-from fewpoint.words import DIRECTION, heading
+from fewpoint.words import DIRECTION, heading, printable
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
@@ -88,8 +88,10 @@ def _curve(axes: Axes, record: Record, band: Band, as_correction: bool) -> None:
         return x - y if as_correction else y
 
     def height(data: Data) -> Array:
+        if not band.held:
+            return shown(data.x, data.y)
         moved = np.interp(data.x, band.grid, band.mean) + _residual(record, data, band.held)
-        return shown(data.x, moved if band.held else data.y)
+        return shown(data.x, moved)
 
     mean, half = shown(band.grid, band.mean), band.half
     axes.fill_between(band.grid, mean - half, mean + half, color=CURVE, alpha=0.2, linewidth=0)
@@ -210,5 +212,4 @@ def _label(name: str, unit: str, role: str) -> str:
     """The role stands in for a name that no installed font can write."""
     text = next(filter(fonts.font_for, [heading(name, unit), heading(role, unit)]), role)
     # A dollar sign would start matplotlib's mathematics, and a control code would break SVG.
-    text = "".join(c if c.isprintable() else " " for c in text)
-    return fill(text, 28, max_lines=2, placeholder="…").replace("$", r"\$")
+    return fill(printable(text), 28, max_lines=2, placeholder="…").replace("$", r"\$")

@@ -8,19 +8,11 @@ from numpy.polynomial import Polynomial
 from fewpoint.checks import Array
 from fewpoint.report.budget import results_at
 from fewpoint.report.export.samples import with_gaps_filled
-from fewpoint.report.export.statement import rounded_up
 from fewpoint.report.request import Request
-from fewpoint.words import quantity, to_match
+from fewpoint.words import quantity, rounded_up, to_match, written
 
 _HIGHEST_DEGREE = 5
 _SHARES_OF_U = {"a fifth": 1 / 5, "a third": 1 / 3}
-
-
-def written(coefficients: list[str], variable: str) -> str:
-    """The coefficients are of plain powers, lowest first."""
-    powers = ["", f" {variable}", *(f" {variable}^{n}" for n in range(2, len(coefficients)))]
-    terms = (c + power for c, power in zip(coefficients, powers, strict=False))
-    return " + ".join(terms).replace("+ -", "- ")
 
 
 def polynomials(request: Request) -> list[tuple[str, str]]:

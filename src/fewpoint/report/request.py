@@ -102,8 +102,10 @@ def _meaning(record: Record, stated: str) -> Meaning:
 
 
 def _amount(text: str, name: str, fit: Calibration, **units: str) -> Amount:
+    if not text:
+        return Amount(0.0)
     gain = float(np.ptp(fit.mean(np.array(fit.range))) / np.ptp(fit.range))
-    if not (found := parse_amount(text, name, units, fit.range, gain) if text else Amount(0.0)):
+    if (found := parse_amount(text, name, units, fit.range, gain)) is None:
         allowed = " or ".join(repr(unit or side) for side, unit in units.items())
         raise InputError(f"{name} is {text!r}. Give a number, alone or followed by {allowed}.")
     return found

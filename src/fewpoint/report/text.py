@@ -2,10 +2,10 @@
 
 from fewpoint.files.records import Record
 from fewpoint.loop import messages
+from fewpoint.loop.feasibility import Feasibility
 from fewpoint.loop.session import Session
 from fewpoint.report.field_equations import field_equation
-from fewpoint.report.polynomials import written
-from fewpoint.words import quantity
+from fewpoint.words import quantity, written
 
 
 def summary(record: Record) -> list[tuple[str, str]]:
@@ -56,13 +56,17 @@ class Outlook:
     def __call__(self, session: Session) -> str:
         if not session.has_fit or session.ledger.frozen_at is not None or not session.measurements:
             return ""
-        prospect = session.feasibility()
-        repeated = prospect.verdict in (self._said, "undecided" * bool(self._said))
-        news = "" if repeated or session.goal.kind == "tier" else prospect.message
-        self._said = self._said if repeated else prospect.verdict
-        if news and prospect.verdict == "unachievable":
-            news += (
-                " Carry on: a slip or a bend can pass for noise, and the run ends once it is sure."
-            )
         forecast = messages.forecast(session.forecast(), session.batch) if session.forecasts else ""
+        news = "" if session.goal.kind == "tier" else self._news(session.feasibility())
         return f"{news} {forecast}".strip()
+
+    def _news(self, prospect: Feasibility) -> str:
+        if prospect.verdict == self._said or (self._said and prospect.verdict == "undecided"):
+            return ""
+        self._said = prospect.verdict
+        if prospect.verdict != "unachievable":
+            return prospect.message
+        return (
+            f"{prospect.message} Carry on: a slip or a bend can pass for noise, and the run ends "
+            "once it is sure."
+        )

@@ -128,6 +128,7 @@ def _scaled(u: Array, centre: Array, log_width: Array) -> Array:
 
 
 def _knee(u: Array, at: Array, log_width: Array) -> Array:
+    """The softplus, written out: `np.logaddexp` is several times slower."""
     scaled = _scaled(u, at, log_width)
     return np.exp(log_width) * (np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled))))
 

@@ -34,7 +34,7 @@ class Mixture:
         self._series: dict[Family, dict[int, int]] = {}  # how many terms each warp needs
         for (backbone, _), orders in zip(self.models, needed, strict=True):
             counts = self._series.setdefault(backbone.family, {})
-            counts[backbone.warp] = max(counts.get(backbone.warp, 0), *(orders[-1:] + 1), 0)
+            counts[backbone.warp] = max(counts.get(backbone.warp, 0), orders.max(initial=-1) + 1)
         self._features = list(dict.fromkeys(f for m in self.models for f in m.features))
         blocks = self._blocks(sites.place)
         ends = pairwise(accumulate((block.shape[1] for block in blocks.values()), initial=0))

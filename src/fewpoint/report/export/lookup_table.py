@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from fewpoint.checks import Array
 from fewpoint.files.records import Record
 from fewpoint.report.export.samples import Real, Samples, roundoff, with_gaps_filled
-from fewpoint.report.export.statement import Accuracy, Exported, rounded_up, statement
+from fewpoint.report.export.statement import Accuracy, Exported, statement
 from fewpoint.report.export.target import Target
-from fewpoint.words import counted, heading
+from fewpoint.words import counted, heading, rounded_up
 
 ERROR_COLUMNS = "reading_error,input_error"
 

@@ -1,7 +1,6 @@
 """What an export says of itself."""
 
 from dataclasses import dataclass
-from decimal import ROUND_UP, Context
 from importlib.resources import files
 from string import Template
 from typing import Self
@@ -12,13 +11,9 @@ from fewpoint.checks import Array
 from fewpoint.files.records import Record
 from fewpoint.report.export.samples import SHARE, Samples
 from fewpoint.report.export.target import Target
-from fewpoint.words import quantity
+from fewpoint.words import printable, quantity, rounded_up
 
 SIGNATURE = "Exported by Fewpoint."
-
-
-def rounded_up(bound: float) -> float:
-    return float(Context(prec=2, rounding=ROUND_UP).create_decimal(repr(float(bound))))
 
 
 @dataclass(frozen=True)
@@ -85,7 +80,7 @@ def statement(record: Record, target: Target, forward: Accuracy, inverse: Accura
             )
     if record.missed_goal:
         lines.append(f"The run has NOT met its goal of {record.goal}.")
-    return ["".join(c if c.isprintable() else " " for c in line) for line in lines]
+    return list(map(printable, lines))
 
 
 def fill(template: str, **fields: object) -> str:
