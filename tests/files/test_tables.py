@@ -20,7 +20,8 @@ from fewpoint.files.tables.many_cells import parse_many
 from fewpoint.files.tables.table import read_table
 from fewpoint.files.tables.values import write_values
 from fewpoint.files.writing import write_file
-from fewpoint.fleet.sources import Columns, open_source
+from fewpoint.fleet.run import open_source
+from fewpoint.fleet.sources import Columns
 
 
 @pytest.fixture(scope="module")
@@ -350,7 +351,8 @@ def test_in_a_workbook_only_text_has_a_last_digit(tmp_path):
 def test_each_unit_of_a_long_table_keeps_its_digits(tmp_path):
     def units(cell):
         (tmp_path / "lot.csv").write_text(f"unit,x,y\nA,0,{cell}\nB,0,1.25\nA,1,2\nB,1,2.5\n")
-        return list(open_source(tmp_path / "lot.csv", None, Columns(None, None, None, None)).units)
+        with open_source(tmp_path / "lot.csv", None, Columns(None, None, None, None)) as source:
+            return list(source.units)
 
     before, after = units("1.5"), units("1.50")
     assert [unit.read().y.last_digit.tolist() for unit in before] == [[0.1, 1], [0.01, 0.1]]

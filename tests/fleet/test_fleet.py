@@ -144,7 +144,8 @@ def test_no_unit_of_a_long_table_goes_missing(tmp_path):
     rows = [f"{name},{x},{x + x % 2 / 9}" for name in (1, 2, 3, "SD-4") for x in range(4)]
     (tmp_path / "t.csv").write_text("\n".join(["unit,x,y", *rows, "mean,1.5,1.6"]))
     fewpoint.fit_fleet(tmp_path / "t.csv", tmp_path / "out", "poly:1", workers=1)
-    assert list(summary(tmp_path / "out")) == ["1", "2", "3", "SD-4"]
+    found = {name: row["rows"] for name, row in summary(tmp_path / "out").items()}
+    assert found == dict.fromkeys(["1", "2", "3", "SD-4"], "4")
 
 
 @pytest.mark.parametrize("with_prior", [True, False])

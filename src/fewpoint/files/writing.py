@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
 from urllib.parse import quote
-from uuid import uuid4
 
 from fewpoint.errors import InputError
 
@@ -59,7 +58,7 @@ def write_file(path: PathLike, *content: bytes) -> None:
 
 def write_whole(path: PathLike, content: Iterable[bytes], sync: bool) -> None:
     """Over whatever is there. Without `sync`, a power cut could leave neither old nor new."""
-    draft = os.path.join(os.path.dirname(path), f".{uuid4().hex}.part")
+    draft = os.path.join(os.path.dirname(path), f".{os.urandom(16).hex()}.part")
     try:
         with open(draft, "wb") as file:
             file.writelines(content)
@@ -67,8 +66,10 @@ def write_whole(path: PathLike, content: Iterable[bytes], sync: bool) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, path)
+        draft = ""
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
     finally:
-        with suppress(OSError):
-            os.unlink(draft)
+        if draft:
+            with suppress(OSError):
+                os.unlink(draft)

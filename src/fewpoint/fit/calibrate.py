@@ -231,24 +231,22 @@ class Fit:
     @cached_property
     @one_thread()
     def default(self) -> Calibration:
-        spec, rows = self._spec, np.delete(np.arange(len(self._data)), self._excluded)
+        spec, rows = self._spec, (~self._data.marked(self._excluded)).nonzero()[0]
         data, slipped = self._data.without(self._excluded), []
-        if not spec.in_session:
-            slips = slipped_inputs(data.x, data.y)
+        if not spec.in_session and (slips := slipped_inputs(data.x, data.y)):
             slips = [row for row in slips if data.kept is None or not data.kept[row]]
             data, slipped, rows = data.without(slips), rows[slips].tolist(), np.delete(rows, slips)
-        unasked, input = spec.unasked, spec.input_for(data.x)
+        input = spec.input_for(data.x)
         # A chosen model borrows the conditions' terms, which must then add to its own curve.
         free = not (any(spec.periods) or spec.prior or (spec.model and data.conditions))
         assumed = Assumptions(
-            spec.resolution, unasked, spec.monotonic, free and spec.log is None, free
+            spec.resolution, spec.unasked, spec.monotonic, free and spec.log is None, free
         )
-        own = partial(fit_default, data, input, assumed)
         if spec.prior:
             shared = self._informed_at(data.x) if self._informed_at else None
-            found = fit_with_prior(spec.prior, data, input, own, unasked, spec.in_session, shared)
+            found = fit_with_prior(spec.prior, data, input, assumed, spec.in_session, shared)
         else:
-            found = own()
+            found = fit_default(data, input, assumed)
         changes: dict[str, Any] = {}
         if len(rows) < len(self._data):
             changes = {

@@ -25,6 +25,7 @@ from fewpoint.fit.surfaces.conditions import effects_of
 from fewpoint.fit.surfaces.learner import Learner
 from fewpoint.fit.transforms import promising
 from fewpoint.models.average.mixture import Average
+from fewpoint.models.average.search import Breadth
 from fewpoint.models.average.spline import refined_nodes, to_spline
 from fewpoint.models.bases import Spline
 from fewpoint.models.model import Exponential, Linear, with_conditions
@@ -46,6 +47,7 @@ class Assumptions(NamedTuple):
     monotonic: bool | None = None
     log_input: bool = False  # this and the next are whether such an axis may be tried
     log_reading: bool = False
+    breadth: Breadth | None = None
 
 
 def fit_default(data: Dataset, input: Variable, assumed: Assumptions) -> Calibration:
@@ -107,7 +109,9 @@ def _on_the_likeliest_axes(
     data: Dataset, input: Variable, assumed: Assumptions
 ) -> tuple[Solution, Variable]:
     def solver(rows: Rows, axis: Variable) -> Solver:
-        return Solver(rows, Average(axis), Learner(rows, data, axis, assumed.unasked))
+        return Solver(
+            rows, Average(axis, assumed.breadth), Learner(rows, data, axis, assumed.unasked)
+        )
 
     best = solver(plain := Rows.of(data, input, assumed.resolution), input)
     log_reading = assumed.log_reading and not plain.rail.any()

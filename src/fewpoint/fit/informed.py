@@ -1,6 +1,5 @@
 """A unit's curve given a product prior. All that does not depend on its readings is done once."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from fewpoint.calibration.profile import Profile
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.fit.dataset import Dataset
+from fewpoint.fit.default import Assumptions, fit_default
 from fewpoint.fit.errors.repeats import Visits
 from fewpoint.fit.prior import Prior, levels_of
 from fewpoint.fit.surfaces.conditions import (
@@ -27,6 +27,7 @@ from fewpoint.fit.surfaces.conditions import (
     polynomial_terms,
     separable,
 )
+from fewpoint.models.average.search import FOR_A_SWEEP
 from fewpoint.models.bases import Polynomial, Radial, Spline
 from fewpoint.models.model import ConditionTerms, Factor, Linear, Model, with_conditions
 from fewpoint.models.variable import Variable
@@ -46,6 +47,7 @@ _UNSEEN_DECAY = 0.85  # with each order in the conditions
 _FAINT = 0.02  # noise stds, below which a shape in a condition is left out
 _MARGIN = 1.1
 _WIDEST_TO_COMPETE = 0.28  # a wider gap could hide a feature that the prior knows of
+_WIDEST_IN_A_SWEEP = 0.125
 _FLAT = 1e4  # noise stds: the prior of a condition's terms, of which earlier units say nothing
 
 
@@ -53,8 +55,7 @@ def fit_with_prior(
     prior: Prior,
     data: Dataset,
     input: Variable,
-    own_fit: Callable[[], Calibration],
-    unasked: tuple[str, ...] = (),
+    assumed: Assumptions,
     thorough: bool = False,
     informed: "Informed | None" = None,
 ) -> Calibration:
@@ -64,14 +65,17 @@ def fit_with_prior(
     """
     if informed and (data.conditions or informed.has_visits(data, input)):
         informed = None
-    informed = informed or with_evident_terms(prior, data, input, unasked)
+    informed = informed or with_evident_terms(prior, data, input, assumed.unasked)
     fit = informed.fit(data)
     # A prior is loose where units differ in ways that a few modes cannot describe.
     loose = thorough or fit.rows - fit.diagnostics.residual_dof > prior.terms + 2
-    gap = np.diff([-1, *np.sort(input.normalise(data.x)), 1]).max() if loose else 1
-    if not (fit.odd or gap <= _WIDEST_TO_COMPETE) or len(np.unique(data.x)) < _FEWEST_IF_ODD:
+    if not (loose or fit.odd) or len(np.unique(data.x)) < _FEWEST_IF_ODD:
         return fit
-    own = own_fit()
+    gap = np.diff([-1, *np.sort(input.normalise(data.x)), 1]).max()
+    if gap > _WIDEST_TO_COMPETE and not fit.odd:
+        return fit
+    is_sweep = gap <= _WIDEST_IN_A_SWEEP and not thorough
+    own = fit_default(data, input, assumed._replace(breadth=FOR_A_SWEEP if is_sweep else None))
     if own.wild:
         sound = data.without(own.wild)
         fit = Informed(prior, sound, input, informed.terms).fit(sound)

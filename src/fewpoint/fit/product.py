@@ -122,23 +122,23 @@ class Product:
         doubt = _STRAYS * np.linalg.norm(np.diff(shapes[..., 1:], axis=1), axis=2)
         return self._trims(self._one_way(shapes[..., 0], doubt))
 
-    def _one_way(self, curves: Array, doubt: Array) -> NDArray[np.intp]:
+    def _one_way(self, curves: Array, doubt: Array) -> slice:
         """The longest run of steps between checks whose readings no other input gives."""
         curves = curves * np.sign(curves[:, -1:] - curves[:, :1])
-        rises = np.diff(curves)
-        if (clear := rises > doubt).all():
-            return np.arange(rises.shape[1])
-        clear &= curves[:, :-1] >= np.maximum.accumulate(curves, axis=1)[:, :-1]
-        clear &= curves[:, 1:] <= np.minimum.accumulate(curves[:, ::-1], axis=1)[:, -2::-1]
-        steps = np.flatnonzero(clear.all(axis=0))
-        return max(np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1), key=len)
+        starts, ends = curves[:, :-1], curves[:, 1:]
+        clear = ends - starts > doubt
+        clear &= starts >= np.maximum.accumulate(starts, axis=1)
+        clear &= ends <= np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
+        breaks = np.concatenate([[True], ~clear.all(axis=0), [True]]).nonzero()[0]
+        longest = (breaks[1:] - breaks[:-1]).argmax()
+        return slice(breaks[longest], breaks[longest + 1] - 1)
 
-    def _trims(self, steps: NDArray[np.intp]) -> tuple[float, float]:
-        if not len(steps):
+    def _trims(self, steps: slice) -> tuple[float, float]:
+        if steps.start == steps.stop:
             return 1.0, 1.0
         x = self._checks[0]
         width = x[-1] - x[0]
-        return float((x[steps[0]] - x[0]) / width), float((x[-1] - x[steps[-1] + 1]) / width)
+        return float((x[steps.start] - x[0]) / width), float((x[-1] - x[steps.stop]) / width)
 
     def shapes_at(self, x: Array, settings: Array) -> Array:
         """By setting of the conditions, input and shape, as firmware works them out."""
@@ -154,22 +154,25 @@ class Product:
     def coefficients(self, unit: Calibration) -> Coefficients:
         """Those that follow the unit's curve best, whatever model it was fitted with."""
         self._require_alike(unit)
-        x, given, shapes = self._checks
-        curves = unit.curve.mean(np.tile(x, len(shapes)), given).reshape(len(shapes), -1)
+        x, at, shapes = self._checks
+        curves = unit.curve.mean(*at).reshape(len(shapes), -1)
         values = (self._projection @ (curves - shapes[..., 0]).ravel()).astype("<f4")
-        found = shapes @ (whole := np.append(1.0, values))
+        found = shapes @ (whole := np.concatenate([[1.0], values]))
         off, unit_roundoff = found - curves, float(np.finfo(self.real).eps) / 2
         # Between two checks, the error can bulge by no more than it changes from one to the next.
-        size, change, gaps, width = np.abs(off), np.abs(np.diff(off)), np.diff(x), x[-1] - x[0]
+        size, change = np.abs(off), np.abs(off[:, 1:] - off[:, :-1])
+        gaps, width = x[1:] - x[:-1], x[-1] - x[0]
         error = np.maximum(size[:, 1:], size[:, :-1]) + change / 2
-        error = error * (_BETWEEN if given else 1) + unit_roundoff * np.abs(whole) @ self._roundings
+        error = (
+            error * (_BETWEEN if self.prior.conditions else 1)
+            + unit_roundoff * np.abs(whole) @ self._roundings
+        )
         # Where the curve is all but level, a slight error in a reading is a large one in the input.
         level = error / (_LEVEL * width) * gaps
         clear, back = self._one_way(curves, level + change), None
-        if len(clear):
-            run = slice(clear[0], clear[-1] + 1)
+        if clear.start < clear.stop:
             step = 2 * unit_roundoff * max(-x[0], x[-1]) + width * 0.5**HALVINGS
-            moved = (error * gaps)[:, run] / np.abs(np.diff(curves)[:, run])
+            moved = (error * gaps)[:, clear] / np.abs(curves[:, 1:] - curves[:, :-1])[:, clear]
             back = rounded_up(_BETWEEN * moved.max() + step)
         worst, share = (
             rounded_up(error.max()),
@@ -193,7 +196,7 @@ class Product:
             raise InputError("A product's firmware does not wrap. Export this unit's own header.")
 
     @cached_property
-    def _checks(self) -> tuple[Array, dict[str, Array], Array]:
+    def _checks(self) -> tuple[Array, tuple[Array, dict[str, Array]], Array]:
         """Inputs; each with every setting of the conditions; and the shapes there."""
         prior, pieces = self.prior, len(self.edges) - 1
         within = np.interp(np.arange(12 * pieces + 1) / 12, range(pieces + 1), self.edges)
@@ -207,7 +210,7 @@ class Product:
             for c, own in pairs
         )
         settings = np.array([*product(*levels)])
-        return x, _crossed(prior, x, settings)[1], self.shapes_at(x, settings)
+        return x, _crossed(prior, x, settings), self.shapes_at(x, settings)
 
     @cached_property
     def _projection(self) -> Array:

@@ -61,14 +61,10 @@ def seems_to_wrap(x: Array, y: Array) -> float | None:
     if len(x) < 5 or len(x) > 100_000:
         return None
     order = np.argsort(x, kind="stable")
-    steps, moves = np.diff(y[order]), np.diff(x[order])
-    jump, span = np.abs(steps).argmax(), np.ptp(y)
-    jumps = np.abs(steps) > 0.7 * span
-    rest = steps[~jumps].sum()
-    if (
-        not jumps.any()
-        or abs(steps[jumps].sum()) < 0.7 * span
-        or rest * steps[jump] > -0.5 * span**2
-    ):
+    steps, span = y[order[1:]] - y[order[:-1]], y.max() - y.min()
+    if not (jumps := np.abs(steps) > 0.7 * span).any():
+        return None
+    jump, rest, moves = np.abs(steps).argmax(), steps[~jumps].sum(), np.diff(x[order])
+    if abs(steps[jumps].sum()) < 0.7 * span or rest * steps[jump] > -0.5 * span**2:
         return None
     return float(abs(steps[jump] - rest / (moves[~jumps].sum() or 1) * moves[jump]))

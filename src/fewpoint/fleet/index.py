@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     size: int = 0  # of its file, which a power cut may have left short
     coefficients: str = ""  # under a prior, its row of that table, as JSON
     checksum: int | None = None  # of its file, which is not synced to the disk
+    left_out: int = 0  # lines that could not be read, and outliers
 
     def failed(self, reason: str) -> "Entry":
         # A file's name may hold bytes that are not text.
@@ -117,7 +118,8 @@ class Index:
         """Each file is written before its entry, so that an entry is never without its file."""
         for entry, saved in results:
             try:
-                if saved and os.path.lexists(path := self.path(entry.unit)):
+                path = os.path.join(self._units, _file_name(entry.unit))
+                if saved and os.path.lexists(path):
                     write_saved(saved, path)
                 elif saved:  # nothing can be lost, and the next run mends what a power cut spoils
                     write_whole(path, [saved], sync=False)
@@ -134,13 +136,13 @@ class Index:
         query = "UPDATE lot SET verdict = ?, remark = ? WHERE unit = ?"
         self._db.execute(query, (verdict, remark, unit))
 
-    def summary(self, status: str = "%") -> sqlite3.Cursor:
+    def summary(self, status: str = "%", with_lines_left_out: bool = False) -> sqlite3.Cursor:
         return self._db.execute(
             """SELECT unit, coalesce(verdict, status) AS status, rows, low, high, noise_std,
                 finding, trim(remark || ' ' || note) AS note
             FROM lot JOIN units USING (unit)
-            WHERE coalesce(verdict, status) LIKE ? ORDER BY unit""",
-            (status,),
+            WHERE coalesce(verdict, status) LIKE ? AND coalesce(left_out, 0) >= ? ORDER BY unit""",
+            (status, with_lines_left_out),
         )
 
     def write_tables(self) -> None:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import version
@@ -19,9 +19,11 @@ from fewpoint.fit.calibrate import Specification
 from fewpoint.fit.prior import Prior
 from fewpoint.fit.product import Product
 from fewpoint.fleet.executors import Workers, open_executor
+from fewpoint.fleet.folder import units_in
 from fewpoint.fleet.index import Entry, Index
+from fewpoint.fleet.long_table import long_table
 from fewpoint.fleet.peers import FEWEST_PEERS, compare_with_peers
-from fewpoint.fleet.sources import Columns, Unit, open_source
+from fewpoint.fleet.sources import Columns, Source, Unit
 from fewpoint.fleet.work import Job, Results, Settings, fit_jobs
 from fewpoint.words import DIRECTION
 
@@ -79,6 +81,13 @@ def fit_fleet(
 
     Returns:
         The counts, and the `.odd` and `.failed` units with their reasons.
+
+    Example:
+        >>> rows = [f"A{n},{x},{2 * x + (n + x) % 3 / 99}" for n in range(3) for x in range(6)]
+        >>> _ = Path("lot.csv").write_text("\\n".join(["unit,x,y", *rows]))
+        >>> lot = fit_fleet("lot.csv", "lot", "poly:1", workers=1)
+        >>> lot.units, lot.failed
+        (3, {})
     """
     if not isinstance(model, str | None):
         raise InputError("A fleet takes a model by name. For your own basis, use calibrate_each.")
@@ -93,9 +102,12 @@ def fit_fleet(
     settings = Settings.of(options, product, version("fewpoint"))
     recipe = repr((version("fewpoint"), stated, columns)).encode()
     recipe = sha256(recipe + (encode(prior) if prior else b"")).digest()
-    total, units, notes = open_source(Path(source), unit, columns)
     done = skipped = 0
-    with open_executor(workers, cluster) as pool, Index(Path(output)) as index:
+    with (
+        open_source(Path(source), unit, columns) as (total, units, notes),
+        open_executor(workers, cluster) as pool,
+        Index(Path(output)) as index,
+    ):
         size = min(total // (4 * pool.slots) + 1, _BATCH_WITH_PRIOR if prior else _BATCH)
         progress(0, total)
         batches = iter(lambda: list(islice(units, size)), [])
@@ -109,12 +121,22 @@ def fit_fleet(
                 f"Odd units were not looked for: that takes a prior, or {FEWEST_PEERS} units "
                 "that are mostly alike and cover the same range."
             )
-        notes += [f"{row[0]}: {row[-1]}" for row in index.summary("ok") if "left out" in row[-1]]
+        notes += [f"{row[0]}: {row[-1]}" for row in index.summary("ok", with_lines_left_out=True)]
         index.write_tables()
         if product:
             index.write_coefficients(product.heading)
         odd, failed = ({row[0]: row[-1] for row in index.summary(s)} for s in ("odd", "failed"))
     return Fleet(total, skipped, odd, failed, compared, notes)
+
+
+def open_source(
+    path: Path, unit: Choice | None, columns: Columns
+) -> AbstractContextManager[Source]:
+    if not path.is_dir():
+        return long_table(path, "unit" if unit is None else unit, columns)
+    if unit is not None:
+        raise InputError(f"{path} is a folder, so each file is one unit. Leave out --unit.")
+    return nullcontext(units_in(path, columns))
 
 
 def _named(

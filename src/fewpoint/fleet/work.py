@@ -89,6 +89,7 @@ def _fit_unit(
         points=packed(sound),
         size=len(saved),
         checksum=crc32(saved),
+        left_out=len(chosen.left_out) + len(found.wild),
     )
     if product:
         try:

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import orjson
 from msgspec.structs import asdict, astuple
 from msgspec.structs import replace as replace_fields
 
@@ -63,7 +62,7 @@ def stored_record(record: Record) -> schema.Calibration:
             _text(fit.reading_name), _text(fit.reading_unit), _pair(curve.periods.reading)
         ),
         model=_stored_model(fit.model, curve),
-        posterior=schema.Posterior(_listed(curve.weights), _as_json(curve.covariance_root)),
+        posterior=schema.Posterior(_listed(curve.weights), _packed(curve.covariance_root)),
         errors=schema.Errors(
             noise=_stored_profile(errors.noise),
             noise_std=errors.noise_std,
@@ -189,7 +188,7 @@ def _curve(saved: schema.Calibration, input: Variable, functions: Functions) -> 
         input,
         Exponential(whole, model.exponential) if model.exponential else whole,
         np.array(posterior.mean),
-        np.array(posterior.covariance_root),
+        np.frombuffer(posterior.covariance_root, "<f8").reshape(len(posterior.mean), -1),
         (
             -math.inf if model.lower_rail is None else model.lower_rail,
             _or_infinite(model.upper_rail),
@@ -199,7 +198,6 @@ def _curve(saved: schema.Calibration, input: Variable, functions: Functions) -> 
             *(turn and Period(checks.positive(turn[0], "A period"), turn[1]) for turn in turns)
         ),
     )
-    checks.same_length(mean=curve.weights, covariance_root=curve.covariance_root)
     ends, given = (
         np.array(input.span),
         {c.name: np.array(c.range) for c in model.surface.conditions} if model.surface else {},
@@ -220,7 +218,7 @@ def _stored_formula(model: Nonlinear) -> schema.Formula:
 
 def function_named(name: str, functions: Functions) -> Callable[..., Any]:
     for function in functions:
-        if getattr(function, "__name__", "") == name:
+        if getattr(function, "__name__", type(function).__name__) == name:
             return function
     raise MissingFunctionError(
         f"This calibration uses your own function {name}. "
@@ -271,13 +269,7 @@ def basis_from(saved: dict[str, Any], functions: Functions) -> bases.Basis:
         return bases.Joined(tuple(basis_from(part, functions) for part in fields["parts"]))
     if kind != "Custom":
         return msgspec.convert(fields, {c.__name__: c for c in bases.Basis.__subclasses__()}[kind])
-    for basis in map(bases.Custom, functions):
-        if basis.name == fields["name"]:
-            return basis
-    raise MissingFunctionError(
-        f"This calibration uses your own basis function {fields['name']}. "
-        f"Load it from Python, with functions=[{fields['name']}]."
-    )
+    return bases.Custom(function_named(fields["name"], functions))
 
 
 def stored_prior(prior: Prior) -> schema.Prior:
@@ -324,14 +316,13 @@ def _listed(values: Array) -> Any:
     return _finite(values).tolist()
 
 
-def _as_json(values: Array) -> Any:
-    """Thousands of numbers are written twice as fast from the array as from a list."""
-    return msgspec.Raw(orjson.dumps(_finite(values), option=orjson.OPT_SERIALIZE_NUMPY))
+def _packed(values: Array) -> bytes:
+    return _finite(values).astype("<f8", copy=False).tobytes()
 
 
 def _finite(values: Array) -> Array:
     """NaN would be written as null, and the file would never open."""
-    if not np.isfinite(values).all():
+    if not math.isfinite(values.sum()):
         raise ValueError("A figure of this calibration is not a number.")
     return values
 

@@ -83,7 +83,8 @@ class Model(Part):
 
 class Posterior(Part):
     mean: Numbers
-    covariance_root: list[Numbers]
+    # Little-endian doubles, row by row. As text they would take most of a fleet's time.
+    covariance_root: bytes
 
 
 class Errors(Part):

@@ -13,6 +13,7 @@ _RUN = "history goal goal_is_floor outcome verdict measured"
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
     fit, (x_name, y_name), (x_unit, y_unit) = saved["calibration"], saved["names"], saved["units"]
     effects = [effect | {"range": effect["span"]} for effect in fit["effects"]]
+    root = np.vstack([part["covariance_root"] for part in (fit, *effects)])
     return {
         "format": saved["format"],
         "version": 2,
@@ -25,7 +26,7 @@ def migrated(saved: dict[str, Any]) -> dict[str, Any]:
         },
         "posterior": {
             "mean": [value for part in (fit, *effects) for value in part["weights"]],
-            "covariance_root": [row for part in (fit, *effects) for row in part["covariance_root"]],
+            "covariance_root": root.astype("<f8").tobytes(),
         },
         "errors": {
             **_some(fit, "noise noise_std dof lack_of_fit reference_std check_scores"),

@@ -23,6 +23,7 @@ _SUMMARY = re.compile(
     r"slope|intercept|mittelwert|summe|moyenne)\b",
     re.IGNORECASE,
 )
+_SERIAL = re.compile(r"[^\W\d]+[-_]?\d+")  # such as SD-4, which names a unit and no total
 _COMMENT = re.compile(r"#|//|%")
 _RULE = re.compile(r"[\s,;|:+#]*[-=_][-=_\s,;|:+]*")
 
@@ -156,6 +157,8 @@ def _remarks(grid: Grid, inside: Mask, typical: Kinds, last_sound: int) -> dict[
                 reasons[row] = f"it holds no numbers: {grid.line(row).strip()[:40]!r}"
             elif unusual and _COMMENT.match(word):
                 reasons[row] = "it is commented out"
+            elif _SERIAL.fullmatch(word):
+                continue
             elif _SUMMARY.match(word) or (row > last_sound and typical[column] == Kind.WHOLE):
                 reasons[row] = f"it starts with {word[:40]!r}"
         if not blank_so_far.any():

@@ -31,15 +31,19 @@ _BROKEN_ROW = re.compile(rf"^{_ODD_QUOTES}(?:\n{_EVEN_QUOTES}$){{0,20}}\n{_ODD_Q
 
 
 def text_grid(content: bytes, source: str) -> Grid:
-    text = _decoded(content, source)
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = with_plain_line_ends(_decoded(content, source))
     if '"' in text and _leaves_a_quote_open(text):
         text = _BROKEN_ROW.sub(_on_one_line, text)
     try:
         return _grid(text)
     except csv.Error:
         raise InputError(f"{source} has a line too long to be a row of a table.") from None
+
+
+def with_plain_line_ends(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decoded(content: bytes, source: str) -> str:

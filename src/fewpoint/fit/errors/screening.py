@@ -47,10 +47,10 @@ def slipped_inputs(x: Array, y: Array) -> list[int]:
         ranked = order[::side]
         for count in range(1, min(3, len(x) - FEWEST_SOUND) + 1):
             far, rest = ranked[-count:], ranked[:-count]
-            last, before = x[ranked[[-count - 1, -count - 2]]]
-            gap = abs(x[far[0]] - last)
+            nearest, last, before = (x.item(ranked[-count - i]) for i in range(3))
+            gap = abs(nearest - last)
             in_ratios = (
-                last * before > 0 and x[far[0]] / last < 1.5 * last / before and gap > abs(last)
+                last * before > 0 and nearest / last < 1.5 * last / before and gap > abs(last)
             )
             if gap > max(0.3 * abs(last - x[ranked[0]]), 3 * abs(last - before)) and not in_ratios:
                 slips = [int(row) for row in far if _has_slipped(x[row], y[row], x[rest], y[rest])]

@@ -54,7 +54,19 @@ class Family:
         padded = np.concatenate([[-1.0, 1.0], u])
         axes = np.array([self.warps[i](padded) for i in warps])
         stretched = 2 * (axes[:, 2:] - axes[:, :1]) / (axes[:, 1:2] - axes[:, :1]) - 1
-        return np.polynomial.chebyshev.chebvander(stretched, count)[..., 1:]
+        return _chebyshev(stretched, count)
+
+
+def _chebyshev(x: Array, count: int) -> Array:
+    """Of orders 1 to `count`, on a last axis. Each step doubles them, where NumPy's adds one."""
+    terms, known = np.empty((count + 2, *x.shape)), 1
+    terms[0], terms[1] = 1, x
+    while (more := min(known, count - known)) > 0:
+        new = terms[known + 1 : known + more + 1]
+        np.multiply(terms[1 : more + 1], 2 * terms[known], out=new)
+        new -= terms[known - 1 :: -1][:more]
+        known += more
+    return terms[1 : count + 1].transpose(1, 2, 0)
 
 
 class Backbone(NamedTuple):

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -182,7 +182,9 @@ class Evidence:
     ) -> Scan:
         # Orthogonalising a series in order all but diagonalises any shrinking spectrum, so one QR
         # per warp scores all spectra and amplitudes.
-        triangle = np.square(np.linalg.qr(whiten(self._series[family][warps]), mode="r"))
+        factored = np.linalg.qr(whiten(self._series[family][warps]), mode="raw")[0].mT
+        triangle = np.square(factored[:, : factored.shape[2]])
+        triangle *= _upper(*triangle.shape[1:])
         size = max(min(len(family.variances), len(self.sites.u) - self.sites.free.shape[1]), 1)
         variance, target = triangle[:, :size, :-1] @ family.variances, triangle[:, None, :, -1]
         # By warp, term and prior: the share of the target that the term leaves. Sums over the
@@ -286,6 +288,11 @@ class Evidence:
         most_used = np.where(shaped, dof - _LEAST_SPARE_IF_SHAPED, smooth)
         log_odds[used > most_used] = -np.inf
         return log_odds
+
+
+@cache
+def _upper(rows: int, columns: int) -> Array:
+    return np.triu(np.ones((rows, columns)))
 
 
 def _moved(feature: Feature, terms: Array, weights: Array) -> tuple[Feature, float]:

@@ -1,6 +1,7 @@
 """The posterior of each likely model, and their average with disagreement counted as variance."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -11,12 +12,12 @@ from fewpoint.checks import Array
 from fewpoint.models.average.backbones import POLYNOMIALS, Family, families
 from fewpoint.models.average.evidence import Candidate, Evidence, Layout
 from fewpoint.models.average.features import Feature
-from fewpoint.models.average.search import Search
+from fewpoint.models.average.search import FOR_FEW_ROWS, FOR_MANY_ROWS, Breadth, Search
 from fewpoint.models.sites import Sites
 from fewpoint.models.variable import Variable
 
 # The more rows, the more alike the likely models are, and the fewer can stand for them.
-_FEWEST_MODELS, _MOST_MODELS, _MODELS_TIMES_ROWS = 24, 48, 900
+_ROWS_FOR_FEWEST_MODELS = 37.5
 _MODELS_IN_A_PILOT = 6
 _MODELS_TAKEN_OVER = 6
 _COST_OF_SEARCH = 0.8
@@ -37,8 +38,9 @@ class Outlier(NamedTuple):
 class Average:
     """Fits one table under changing weights, and searches for features only once."""
 
-    def __init__(self, input: Variable) -> None:
-        self._input = input
+    def __init__(self, input: Variable, breadth: Breadth | None = None) -> None:
+        """By default the search is as broad as the number of rows asks for."""
+        self._input, self._breadth = input, breadth
         self._evidence: Evidence | None = None
         self._layout: Layout | None = None
         self._found: list[Candidate] | None = None
@@ -53,7 +55,7 @@ class Average:
             search.add_features()
         else:
             search.take_over(self._found)
-        count = int(np.clip(_MODELS_TIMES_ROWS / sites.rows, _FEWEST_MODELS, _MOST_MODELS))
+        count = int(search.breadth.models * np.clip(_ROWS_FOR_FEWEST_MODELS / sites.rows, 1, 2))
         models, shares, log_evidence = search.sample(count)
         mixture = Mixture(sites, models, shares, log_evidence, search.outliers(log_evidence))
         ranked = (mixture.models[i] for i in np.argsort(-mixture.shares, kind="stable"))
@@ -66,11 +68,18 @@ class Average:
     def _search(self, sites: Sites, may_be_outlier: Array) -> Search:
         self._layout = self._layout and self._layout.at(sites.u)
         if self._layout is None:
-            chosen = families(len(np.unique(sites.u)), self._input)
-            self._layout = Layout(sites.u, {family: family.table(sites.u) for family in chosen})
+            self._layout = _layout(sites.u.tobytes(), self._input)
         if self._evidence is None or self._evidence.sites is not sites:
             self._evidence = Evidence(sites, self._layout, may_be_outlier)
-        return Search(self._evidence)
+        usual = FOR_FEW_ROWS if sites.are_rows else FOR_MANY_ROWS
+        return Search(self._evidence, self._breadth or usual)
+
+
+@lru_cache(2)
+def _layout(inputs: bytes, input: Variable) -> Layout:
+    """Kept for the next fit, since the units of a lot are measured at the same inputs."""
+    u = np.frombuffer(inputs)
+    return Layout(u, {family: family.table(u) for family in families(len(np.unique(u)), input)})
 
 
 class Mixture:

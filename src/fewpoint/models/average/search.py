@@ -11,7 +11,6 @@ from fewpoint.models.average.backbones import POLYNOMIALS
 from fewpoint.models.average.evidence import Candidate, Evidence, Scan, Scored
 
 _DEPTH = 5
-_BEAM = 4
 _HOPELESS = 7.0  # log odds against a model beyond which it is not refined a second time
 # Of so many shapes, the best explains about 11 noise variances by chance. A first feature may show
 # less, while another that is still missing passes for noise.
@@ -20,15 +19,18 @@ _NEGLIGIBLE = 14.0  # log odds against a model
 _FAINTEST_DOUBT = 0.002  # the chance of an outlier below which it is not reported
 
 
-class _Breadth(NamedTuple):
+class Breadth(NamedTuple):
+    beam: int
     families: int  # of those that did best without features, on which each feature is tried
     warps: int  # of each family
     weakest_parent: float  # in log odds behind the best
     least_promise: float
+    models: int  # that stand for all the likely ones, at the least
 
 
 # Few rows leave many models in the running, and a missed one costs measurements.
-_FOR_FEW_ROWS, _FOR_MANY_ROWS = _Breadth(3, 3, 7.0, 7.0), _Breadth(0, 1, 5.0, 11.0)
+FOR_FEW_ROWS, FOR_MANY_ROWS = Breadth(4, 3, 3, 7.0, 7.0, 24), Breadth(4, 0, 1, 5.0, 11.0, 24)
+FOR_A_SWEEP = Breadth(1, 0, 1, 5.0, 11.0, 12)
 
 _odds = attrgetter("log_odds")
 
@@ -36,9 +38,9 @@ _odds = attrgetter("log_odds")
 class Search:
     """It starts with the plain backbones."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, breadth: Breadth) -> None:
         self.evidence, plain = evidence, evidence.of_plain_backbones
-        self._breadth = breadth = _FOR_FEW_ROWS if evidence.sites.are_rows else _FOR_MANY_ROWS
+        self.breadth = breadth
         self._scans = list(plain.values())
         self._warps = {
             family: np.argsort(-scan.scores.max(axis=(1, 2)), kind="stable")[: breadth.warps]
@@ -53,7 +55,7 @@ class Search:
 
     def add_features(self) -> None:
         # The first feature often pays only together with a second.
-        best = self._deepen(self._plain, (-np.inf, -2, *[0] * (_DEPTH - 2)), _BEAM)
+        best = self._deepen(self._plain, (-np.inf, -2, *[0] * (_DEPTH - 2)), self.breadth.beam)
         # A feature chosen early may have been a poor stand-in, or may fit elsewhere as well.
         backbone, features = best.model
         for i in range(len(features) if len(features) > 1 else 0):
@@ -126,7 +128,7 @@ class Search:
         ranked = sorted(parents, key=_odds, reverse=True)
         # A flexible backbone can hide a feature, so a plain one gets its turn however it scores.
         plain = [p for p in ranked if p.model.backbone.family is POLYNOMIALS][:2]
-        weakest = ranked[0].log_odds - self._breadth.weakest_parent
+        weakest = ranked[0].log_odds - self.breadth.weakest_parent
         chosen = plain + [p for p in ranked[:beam] if p.log_odds > weakest]
         fresh = [m for m in dict.fromkeys(p.model for p in chosen) if m not in self._extended]
         self._extended.update(fresh)
@@ -137,7 +139,7 @@ class Search:
         for child in [scan.leaders[0] for scan in scans[: len(plain)]] + children:
             kinds = frozenset((f.kind, f.cell // 8) for f in child.model.features)
             first = len(child.model.features) == 1
-            least = _LEAST_PROMISE_OF_FIRST if first else self._breadth.least_promise
+            least = _LEAST_PROMISE_OF_FIRST if first else self.breadth.least_promise
             if len(tried) <= beam and kinds not in tried and child.promise > least:
                 tried.add(kinds)
                 found += self._follow_up(child.model)
