@@ -25,7 +25,7 @@ from fewpoint.fit.surfaces.conditions import effects_of
 from fewpoint.fit.surfaces.learner import Learner
 from fewpoint.fit.transforms import promising
 from fewpoint.models.average.mixture import Average
-from fewpoint.models.average.search import Breadth
+from fewpoint.models.average.search import FOR_A_SWEEP
 from fewpoint.models.average.spline import refined_nodes, to_spline
 from fewpoint.models.bases import Spline
 from fewpoint.models.model import Exponential, Linear, with_conditions
@@ -47,7 +47,8 @@ class Assumptions(NamedTuple):
     monotonic: bool | None = None
     log_input: bool = False  # this and the next are whether such an axis may be tried
     log_reading: bool = False
-    breadth: Breadth | None = None
+    # That of earlier units, where the rows leave no wide gap. Then a narrow search does as well.
+    noise_of_a_sweep: Profile | None = None
 
 
 def fit_default(data: Dataset, input: Variable, assumed: Assumptions) -> Calibration:
@@ -108,10 +109,11 @@ def fit_default(data: Dataset, input: Variable, assumed: Assumptions) -> Calibra
 def _on_the_likeliest_axes(
     data: Dataset, input: Variable, assumed: Assumptions
 ) -> tuple[Solution, Variable]:
+    known = assumed.noise_of_a_sweep
+
     def solver(rows: Rows, axis: Variable) -> Solver:
-        return Solver(
-            rows, Average(axis, assumed.breadth), Learner(rows, data, axis, assumed.unasked)
-        )
+        average = Average(axis, FOR_A_SWEEP if known else None)
+        return Solver(rows, average, Learner(rows, data, axis, assumed.unasked))
 
     best = solver(plain := Rows.of(data, input, assumed.resolution), input)
     log_reading = assumed.log_reading and not plain.rail.any()
@@ -119,7 +121,7 @@ def _on_the_likeliest_axes(
         other = solver(Rows.of(data, axes.input, assumed.resolution, axes.log_reading), axes.input)
         if other.odds_over(best) > _ODDS_AGAINST_LOG_AXES and _is_plain(other.pilot.review):
             best, input = other, axes.input
-    return best.solve(), input
+    return best.solve(known(data.x[plain.order]) ** 2 if known else None), input
 
 
 def _is_plain(pilot: Review) -> bool:

@@ -27,7 +27,6 @@ from fewpoint.fit.surfaces.conditions import (
     polynomial_terms,
     separable,
 )
-from fewpoint.models.average.search import FOR_A_SWEEP
 from fewpoint.models.bases import Polynomial, Radial, Spline
 from fewpoint.models.model import ConditionTerms, Factor, Linear, Model, with_conditions
 from fewpoint.models.variable import Variable
@@ -74,8 +73,9 @@ def fit_with_prior(
     gap = np.diff([-1, *np.sort(input.normalise(data.x)), 1]).max()
     if gap > _WIDEST_TO_COMPETE and not fit.odd:
         return fit
-    is_sweep = gap <= _WIDEST_IN_A_SWEEP and not thorough
-    own = fit_default(data, input, assumed._replace(breadth=FOR_A_SWEEP if is_sweep else None))
+    if gap <= _WIDEST_IN_A_SWEEP and not thorough:
+        assumed = assumed._replace(noise_of_a_sweep=Profile(prior.inputs, prior.noise))
+    own = fit_default(data, input, assumed)
     if own.wild:
         sound = data.without(own.wild)
         fit = Informed(prior, sound, input, informed.terms).fit(sound)

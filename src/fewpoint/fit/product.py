@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+import orjson
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 from numpy.typing import NDArray
 
@@ -41,10 +42,11 @@ class Coefficients(NamedTuple):
     share: float  # the largest ratio of error to the scatter of a reading
     record: bytes
 
-    def row(self) -> list[object]:
-        """The cells of a table after the unit's name."""
-        back = self.input_error or "ambiguous"
-        return [self.reading_error, back, self.share, self.record.hex(), *map(str, self.values)]
+    def cells(self) -> str:
+        """Those of a table's row after the unit's name, with commas between them."""
+        errors = f"{self.reading_error},{self.input_error or 'ambiguous'},{self.share}"
+        values = orjson.dumps(self.values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+        return f"{errors},{self.record.hex()},{values}"
 
 
 def is_record(content: bytes) -> bool:

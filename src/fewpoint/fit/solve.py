@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewpoint.checks import Array
 from fewpoint.fit.detail import Pieces, fine_detail
 from fewpoint.fit.errors.autocorrelation import FEWEST_INDEPENDENT, FEWEST_ROWS
 from fewpoint.fit.errors.model import ErrorModel
@@ -57,11 +58,12 @@ class Solution(NamedTuple):
 class Solver:
     def __init__(self, rows: Rows, average: Average, learner: Learner) -> None:
         self._rows, self._average, self._learner = rows, average, learner
+        self._start = Setting(ErrorModel.start(rows), learner.first())
 
     @cached_property
     def pilot(self) -> Solution:
         """The first fit, from the likelier of two starts."""
-        first = self._pilot(Setting(ErrorModel.start(self._rows), self._learner.first()))
+        first = self._pilot(self._start)
         if not (errors := first.review.other_start()):
             return first
         rival = self._pilot(replace(first.setting, errors=errors))
@@ -80,8 +82,14 @@ class Solver:
 
         return evidence(self) - evidence(other)
 
-    def solve(self) -> Solution:
-        found = self._settled(self._fit(self._piloted(self.pilot)))
+    def solve(self, variance: Array | None = None) -> Solution:
+        """A rough `variance` of each row saves the pilots, if they have nothing else to learn."""
+        start, rows = self._start, self._rows
+        if variance is None or start.surface or rows.visit is not None or len(rows) >= FEWEST_ROWS:
+            start = self._piloted(self.pilot)
+        else:
+            start = replace(start, errors=replace(start.errors, variance=variance))
+        found = self._settled(self._fit(start))
         return self._with_detail(found) if fine_detail(found.review) else found
 
     def _pilot(self, setting: Setting) -> Solution:

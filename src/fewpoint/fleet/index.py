@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     note: str = ""
     points: bytes = b""  # its sound rows, packed, for comparing it with the others
     size: int = 0  # of its file, which a power cut may have left short
-    coefficients: str = ""  # under a prior, its row of that table, as JSON
+    coefficients: str = ""  # under a prior, its cells in that table
     checksum: int | None = None  # of its file, which is not synced to the disk
     left_out: int = 0  # lines that could not be read, and outliers
 
@@ -160,9 +160,9 @@ class Index:
         with open(self.folder / "coefficients.csv", "w", newline="", encoding="utf-8-sig") as file:
             (table := csv.writer(file)).writerow(heading)
             for entry in (entry for entry in self.fitted() if entry.coefficients):
-                table.writerow(row := [inert(entry.unit), *json.loads(entry.coefficients)])
+                table.writerow(row := [inert(entry.unit), *entry.coefficients.split(",")])
                 record = bytes.fromhex(str(row[heading.index("record")]))
-                with open(os.path.join(self._units, _file_name(entry.unit, "bin")), "wb") as own:
+                with open(os.path.join(self._units, _file_name(entry.unit, "bin")), "wb", 0) as own:
                     own.write(record)
 
 

@@ -1,6 +1,5 @@
 """What a worker does. It touches no file, so a cluster needs no shared disk."""
 
-import json
 import pickle
 from dataclasses import replace
 from functools import lru_cache
@@ -93,7 +92,7 @@ def _fit_unit(
     )
     if product:
         try:
-            entry = entry._replace(coefficients=json.dumps(product.coefficients(found).row()))
+            entry = entry._replace(coefficients=product.coefficients(found).cells())
         except InputError as error:
             entry = entry._replace(note=f"{entry.note} It has no record. {error}".strip())
     return entry, saved

@@ -16,6 +16,8 @@ from fewpoint.loop.single.session import Session
 from fewpoint.loop.steps import Iteration, Outcome
 from fewpoint.words import DIRECTION, TIME, quantity
 
+_NO_ROWS = to_data([])
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -29,11 +31,11 @@ class LeftOut:
 @dataclass(frozen=True, eq=False)
 class Record:
     calibration: Calibration
-    data: Dataset = field(default_factory=lambda: to_data([]))  # the rows given to the fit
+    data: Dataset = _NO_ROWS  # the rows given to the fit
     numbers: Array = field(default_factory=lambda: np.zeros(0))  # of those rows
     source: str = ""  # the file that they came from, in which case the numbers are its lines
     left_out: tuple[LeftOut, ...] = ()
-    checks: Dataset = field(default_factory=lambda: to_data([]))  # taken after the curve was frozen
+    checks: Dataset = _NO_ROWS  # taken after the curve was frozen
     history: tuple[Iteration, ...] = ()
     goal: str = ""
     goal_is_floor: bool = False  # the tier "max", which is met by reaching the noise floor

@@ -43,16 +43,18 @@ def slipped_inputs(x: Array, y: Array) -> list[int]:
     # Only the few rows at each end need be in order.
     ends = [*range(5), *range(len(x) - 5, len(x))]
     order, found = np.argpartition(x, ends), []
+    outermost = x[order[ends]].tolist()
     for side in (1, -1):
-        ranked = order[::side]
+        *inward, other_end = outermost[::-side]
         for count in range(1, min(3, len(x) - FEWEST_SOUND) + 1):
-            far, rest = ranked[-count:], ranked[:-count]
-            nearest, last, before = (x.item(ranked[-count - i]) for i in range(3))
-            gap = abs(nearest - last)
-            in_ratios = (
-                last * before > 0 and nearest / last < 1.5 * last / before and gap > abs(last)
-            )
-            if gap > max(0.3 * abs(last - x[ranked[0]]), 3 * abs(last - before)) and not in_ratios:
+            nearest, last, before = inward[count - 1 : count + 2]
+            if (gap := abs(nearest - last)) <= max(
+                0.3 * abs(last - other_end), 3 * abs(last - before)
+            ):
+                continue
+            in_ratios = last * before > 0 and nearest / last < 1.5 * last / before
+            if not (in_ratios and gap > abs(last)):
+                rest, far = np.split(order[::side], [-count])
                 slips = [int(row) for row in far if _has_slipped(x[row], y[row], x[rest], y[rest])]
                 found += slips if len(slips) == count else []
     return sorted(set(found))

@@ -97,7 +97,9 @@ def unit(product: Product, record: Record, name: str, kind: str) -> Exported:
         )
     if record.missed_goal:
         said.append(f"The run has NOT met its goal of {record.goal}.")
-    csv.writer(table := io.StringIO()).writerows([product.heading, [inert(name), *found.row()]])
+    csv.writer(table := io.StringIO()).writerows(
+        [product.heading, [inert(name), *found.cells().split(",")]]
+    )
     content = found.record if kind == "bin" else table.getvalue().encode(errors="replace")
     return Exported(
         content, found.reading_error, found.input_error or 0, list(map(printable, said))
