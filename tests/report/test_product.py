@@ -39,10 +39,10 @@ GIVEN = "(back ? part_input_with : part_reading_with)((real)values[i], &unit, (r
 
 
 class Firmware:
-    def __init__(self, prior, folder):
-        self.exported = fewpoint.export(prior, folder / "part.h")
+    def __init__(self, prior, folder, unit=None):
+        self.exported = fewpoint.export(unit or prior, folder / "part.h", product=unit)
         (folder / "main.c").write_text(
-            HARNESS.replace("CALL", GIVEN if prior.conditions else PLAIN)
+            HARNESS.replace("CALL", GIVEN if prior and prior.conditions else PLAIN)
         )
         subprocess.run([*STRICT, "-O2", "main.c", "-o", "part.so"], cwd=folder, check=True)
         self.library = ctypes.CDLL(str(folder / "part.so"))
@@ -135,6 +135,35 @@ def test_units_of_a_formula_share_a_header_and_a_turn_is_ambiguous(tmp_path):
     assert device.load(fewpoint.export(turning, tmp_path / "a.bin", product=prior).content)
     inputs, status = device([4, 25], back=True)
     assert status.tolist() == [AMBIGUOUS, OK] and inputs[1] == pytest.approx(8, abs=0.02)
+
+
+def test_one_unit_and_its_formula_give_the_header_and_a_lot_its_records(tmp_path):
+    rng, celsius = np.random.default_rng(7), np.linspace(-20, 100, 8)
+    coldness = 1 / (celsius + 273.15) - 1 / 298.15
+    truth = rng.normal([1e4, 3950], [300, 40], (20, 2))
+    write_lot(
+        tmp_path,
+        [(celsius, r25 * np.exp(b * coldness) * rng.normal(1, 1e-3, 8)) for r25, b in truth],
+    )
+    first, out = tmp_path / "first.json", tmp_path / "out"
+    for call in (
+        ["fit", tmp_path / "lot/u00000.csv", "--model", "beta", "-o", first],
+        ["fleet", tmp_path / "lot", "--model", "beta", "--product", first, "-o", out],
+    ):
+        assert not CliRunner().invoke(main, list(map(str, call))).exit_code
+    device = Firmware(None, tmp_path, fewpoint.load(first))
+    with open(out / "parameters.csv", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    for row, (r25, beta) in zip(rows, truth, strict=True):
+        assert [float(row["R25"]), float(row["beta"])] == pytest.approx([r25, beta], rel=2e-3)
+        record = (path := out / f"units/{row['unit']}.bin").read_bytes()
+        assert len(record) <= 48
+        fit = fewpoint.load(path.with_suffix(".json"))
+        device.assert_follows(record, fit, rng.uniform(-20, 100, 2000), share=0.2)
+    with pytest.raises(fewpoint.InputError, match="fitted with a formula"):
+        fewpoint.export(
+            plain := fewpoint.calibrate(celsius, coldness), tmp_path / "a.h", product=plain
+        )
 
 
 def test_a_product_with_a_condition(tmp_path):

@@ -15,7 +15,9 @@ from fewpoint.cli import options, show
     "--double", "precision", flag_value="double", help="Use double, even if float would do."
 )
 @click.option(
-    "--product", metavar="PRIOR.json", help="Write the unit's coefficients for its header."
+    "--product",
+    metavar="PRIOR.json|CAL.json",
+    help="Write the header for all units of this product (.h), or the unit's coefficients for it.",
 )
 @click.option("--goal", help="From a prior, write a station that calibrates each unit to this.")
 @click.option("--points", type=int, help="The most that the station measures; 30 by default.")
@@ -23,12 +25,12 @@ from fewpoint.cli import options, show
 @click.option("--settings", metavar="A,B,...", help="The only inputs that the station can set.")
 def export(calibration: str, output: str, **given: Any) -> None:
     """Write firmware for a unit or a product, or a station that calibrates units."""
-    from fewpoint.files.results import load, load_fitted, load_prior
+    from fewpoint.files.results import load, load_fitted
     from fewpoint.fit.prior import Prior
     from fewpoint.report.export import export as write
 
     stated = {name: value for name, value in given.items() if value is not None}
-    for name, read in (("product", load_prior), ("settings", options.parse_list)):
+    for name, read in (("product", load), ("settings", options.parse_list)):
         if name in stated:
             stated[name] = read(stated[name])
     source = found if isinstance(found := load(calibration), Prior) else load_fitted(calibration)

@@ -28,6 +28,11 @@ _MOST_SHOWN = 10
 )
 @options.column("--direction", "up or down, or 1 or -1.")
 @options.prior
+@click.option(
+    "--product",
+    metavar="PRIOR.json|CAL.json",
+    help="Write each unit's coefficients for this product's header; by default the prior's.",
+)
 @options.resolution
 @options.reference
 @click.option("--workers", type=int, help="Local processes; one per core by default.")
@@ -40,7 +45,7 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from fewpoint.files.results import load_prior
+    from fewpoint.files.results import load, load_prior
     from fewpoint.fleet.run import fit_fleet
 
     report, goal = given.pop("report"), given.pop("goal")
@@ -48,6 +53,7 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
         raise InputError("--goal is for the lot's report. Add --report FILE.html.")
     pairs = options.parse_pairs(given.pop("condition"))
     given["conditions"] = {name: column or name for name, column in pairs.items()}
+    given["product"] = given["product"] and load(given["product"])
     learned, console = load_prior(prior) if prior else None, Console(stderr=True)
     # No refreshing thread: the workers may be forked.
     with Progress(

@@ -29,7 +29,7 @@ from fewpoint.fit.surfaces.conditions import (
 )
 from fewpoint.models.bases import Polynomial, Radial, Spline
 from fewpoint.models.model import ConditionTerms, Factor, Linear, Model, with_conditions
-from fewpoint.models.variable import Variable
+from fewpoint.models.variable import Variable, scattered
 from fewpoint.words import DIRECTION
 
 # A new unit may stray further than the earlier ones did, along their modes or otherwise.
@@ -82,11 +82,7 @@ def fit_with_prior(
         fit = fit.with_diagnostics(rows=len(data), wild=own.wild)
     if fit.odd:
         return own.with_diagnostics(odd=True, finding=f"{fit.finding}; {own.finding}")
-    grid = input.grid(101)
-    given = {
-        c.name: np.random.default_rng(i).permutation(c.grid(101))
-        for i, c in enumerate(prior.variables)
-    }
+    grid, given = input.grid(101), scattered(prior.variables, 101)
     if given.keys() - {DIRECTION} - own.fitted_among(given).keys():
         return fit
     vague, own_vague = ((c.curve.std(grid, given) / c.noise_std) ** 4 for c in (fit, own))

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.fit.informed import expansion
 from fewpoint.fit.prior import Prior, levels_of
-from fewpoint.models.variable import grid_with_fine_ends, normalised
+from fewpoint.models.variable import grid_with_fine_ends, normalised, scattered
 from fewpoint.words import DIRECTION, rounded_up
 
 RECORD_VERSION = 1
@@ -29,6 +29,8 @@ _FAINT = 0.02  # noise stds, below which a shape or an error is not worth a numb
 _STRAYS = 3  # stds of the prior, at which a unit must still be followed closely
 _MOST_SPLITS = 8
 _LEVEL = 0.01  # of the range: an input's error at which the curve counts as level
+_SPREAD = 0.1  # of the readings: how far each parameter of a formula is taken to move them
+_IMAGINED_UNITS = 60
 _RIDGE = 1e-3
 _BETWEEN = 1.25  # the allowance for what lies between the conditions that are checked
 
@@ -62,9 +64,12 @@ class Product:
     edges: Array
     orders: NDArray[np.intp]  # a row for each product, and a column for each condition
     table: Array  # by shape (the mean first), product, piece and power (the highest first)
+    formula: Calibration | None = None  # the unit that it was made from, if not from a prior
 
     @classmethod
-    def of(cls, prior: Prior) -> "Product":
+    def of(cls, source: Prior | Calibration) -> "Product":
+        """From its prior, or from one unit that was fitted with its formula."""
+        formula, prior = (None, source) if isinstance(source, Prior) else (source, _family(source))
         model, mean, shapes = expansion(prior)
         levels, modes = levels_of(prior.variables), prior.modes.shape[1]
         settings, counts = np.array([*product(*levels)]), [len(own) for own in levels]
@@ -78,10 +83,8 @@ class Product:
         unseen = unseen.reshape(-1, unseen.shape[2])
         axes = np.linalg.svd(unseen, full_matrices=False)[2].T
         axes = axes[:, np.abs(unseen @ axes).max(axis=0) > _FAINT]
-        # A decomposition's signs are arbitrary, but records must fit a header made elsewhere.
-        axes *= np.sign(np.sqrt(np.arange(1, len(axes) + 1)) @ axes)
         mix = np.eye(shapes.shape[1], modes + axes.shape[1])
-        mix[modes:, modes:] = axes
+        mix[modes:, modes:] = _with_fixed_signs(axes)
         weights = np.column_stack([mean, shapes @ mix])
         orders = np.array([*np.ndindex(*counts)], dtype=np.intp)
         to_series = np.linalg.inv(_products(orders, np.array([*product(*map(chebpts2, counts))])))
@@ -91,7 +94,7 @@ class Product:
         kept = _reach(sizes.T) > _FAINT / 4 * prior.noise.min()
         kept[0] = True
         edges = np.array([*(start for start, _ in pieces), prior.range[1]])
-        return cls(prior, mix, edges, orders[kept], table[:, kept])
+        return cls(prior, mix, edges, orders[kept], table[:, kept], formula)
 
     def __len__(self) -> int:
         return len(self.table) - 1
@@ -106,7 +109,8 @@ class Product:
     def identity(self) -> int:
         """By which a header knows its own records."""
         coarse = np.round(self.table / (_FAINT * self.prior.noise.min())).astype("<i8")
-        return crc32(coarse.tobytes() + self.prior.mean.astype("<f8").tobytes())
+        stored = self.formula.curve.weights if self.formula else self.prior.mean
+        return crc32(coarse.tobytes() + stored.astype("<f8").tobytes())
 
     @property
     def heading(self) -> list[str]:
@@ -235,6 +239,32 @@ class Product:
         steps = np.outer(place, np.arange(TERMS)[::-1]) + of_product[:, None, None] + 2
         steps = steps + np.arange(1, len(self.table) + 1)[:, None, None, None]
         return (np.abs(self.table) * steps).sum(axis=(1, 3)).max(axis=1)
+
+
+def _family(unit: Calibration) -> Prior:
+    """The curves that a formula gives near one unit's. They say nothing of how real ones differ."""
+    if not (isinstance(unit, Calibration) and unit.is_classical):
+        raise InputError(
+            "A product is a prior, or one unit that was fitted with a formula or poly:N. "
+            "Learn a prior with `fewpoint prior`."
+        )
+    curve, x, count = unit.curve, unit.input.grid(101), len(unit.curve.weights)
+    given, noise = scattered(curve.model.conditions, len(x)), unit.errors.scatter(x)[:, None]
+    moves = np.abs(curve.model.change(x, given, curve.weights, np.eye(count)) / noise).max(axis=0)
+    size = np.abs(curve.mean(x, given) / noise[:, 0]).max()
+    steps = _SPREAD * size / np.where(moves, moves, np.inf) * curve.covariance_root.any(axis=1)
+    root = np.hstack([np.diag(steps), _STRAYS * curve.covariance_root])
+    draws = np.random.default_rng(0).standard_normal((_IMAGINED_UNITS, root.shape[1])) @ root.T
+    curves = (replace(curve, weights=curve.weights + draw) for draw in draws)
+    units = [replace(unit, curve=c) for c in curves if np.isfinite(c.mean(x, given)).all()]
+    prior = Prior.describing(units)
+    modes, unseen = _with_fixed_signs(prior.modes), prior.noise * _FAINT**2
+    return replace(prior, modes=modes, unseen=unseen, measured_in=unit.units)
+
+
+def _with_fixed_signs(axes: Array) -> Array:
+    """A decomposition's signs are arbitrary, but records must fit a header made elsewhere."""
+    return axes * np.sign(np.sqrt(np.arange(1, len(axes) + 1)) @ axes)
 
 
 def _crossed(prior: Prior, x: Array, settings: Array) -> tuple[Array, dict[str, Array]]:

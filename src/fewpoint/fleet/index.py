@@ -5,8 +5,9 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 from zlib import crc32
 
@@ -36,6 +37,7 @@ class Entry(NamedTuple):
     coefficients: str = ""  # under a prior, its cells in that table
     checksum: int | None = None  # of its file, which is not synced to the disk
     left_out: int = 0  # lines that could not be read, and outliers
+    parameters: str = ""  # of a formula, by name, as JSON
 
     def failed(self, reason: str) -> "Entry":
         # A file's name may hold bytes that are not text.
@@ -85,7 +87,7 @@ class Index:
                 "wait for it. Otherwise choose another output folder."
             ) from None
         # A run that is cut short must not leave tables that describe older calibrations.
-        for name in ("summary.csv", "odd.csv", "coefficients.csv"):
+        for name in ("summary.csv", "odd.csv", "coefficients.csv", "parameters.csv"):
             (folder / name).unlink(missing_ok=True)
 
     def __enter__(self) -> Self:
@@ -147,23 +149,40 @@ class Index:
 
     def write_tables(self) -> None:
         for name, rows in (("summary.csv", self.summary()), ("odd.csv", self.summary("odd"))):
-            # With the byte-order mark, spreadsheets read units such as °C correctly.
-            with open(self.folder / name, "w", newline="", encoding="utf-8-sig") as file:
-                table = csv.writer(file)
-                table.writerow([*(column[0] for column in rows.description), "calibration"])
-                for row in rows:
-                    saved = "" if row[1] == "failed" else f"units/{_file_name(row[0])}"
-                    table.writerow([*map(inert, row), saved])
+            self._write(
+                name,
+                [*(column[0] for column in rows.description), "calibration"],
+                ([*row, f"units/{_file_name(row[0])}" * (row[1] != "failed")] for row in rows),
+            )
+        if names := dict.fromkeys(
+            n for _, own in self._having("parameters") for n in json.loads(own)
+        ):
+            found = ((unit, json.loads(own)) for unit, own in self._having("parameters"))
+            values = ([unit, *map(own.get, names)] for unit, own in found)
+            self._write("parameters.csv", ["unit", *names], values)
 
     def write_coefficients(self, heading: list[str]) -> None:
         """The table, and beside each calibration its record."""
-        with open(self.folder / "coefficients.csv", "w", newline="", encoding="utf-8-sig") as file:
-            (table := csv.writer(file)).writerow(heading)
-            for entry in (entry for entry in self.fitted() if entry.coefficients):
-                table.writerow(row := [inert(entry.unit), *entry.coefficients.split(",")])
-                record = bytes.fromhex(str(row[heading.index("record")]))
-                with open(os.path.join(self._units, _file_name(entry.unit, "bin")), "wb", 0) as own:
-                    own.write(record)
+        with self._table("coefficients.csv", heading) as table:
+            for unit, cells in self._having("coefficients"):
+                table.writerow(row := [inert(unit), *cells.split(",")])
+                with open(os.path.join(self._units, _file_name(unit, "bin")), "wb", 0) as own:
+                    own.write(bytes.fromhex(str(row[heading.index("record")])))
+
+    def _having(self, field: str) -> sqlite3.Cursor:
+        query = f"SELECT unit, {field} FROM lot JOIN units USING (unit) WHERE {field} > ''"
+        return self._db.execute(f"{query} ORDER BY unit")
+
+    def _write(self, name: str, heading: list[str], rows: Iterable[list[object]]) -> None:
+        with self._table(name, heading) as table:
+            table.writerows(map(inert, row) for row in rows)
+
+    @contextmanager
+    def _table(self, name: str, heading: list[str]) -> Iterator[Any]:
+        # With the byte-order mark, spreadsheets read units such as °C correctly.
+        with open(self.folder / name, "w", newline="", encoding="utf-8-sig") as file:
+            (table := csv.writer(file)).writerow(map(inert, heading))
+            yield table
 
 
 def _is_intact(path: Path, size: int, checksum: int | None) -> bool:

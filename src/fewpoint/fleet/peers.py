@@ -15,6 +15,7 @@ from fewpoint.fit.informed import with_evident_terms
 from fewpoint.fit.prior import Prior, in_one_turn
 from fewpoint.fleet.fitting import informed_at
 from fewpoint.fleet.index import Entry, Index, unpacked
+from fewpoint.models.variable import scattered
 
 FEWEST_PEERS = 10
 _MOST_PEERS = 40
@@ -59,8 +60,7 @@ def compare_with_peers(index: Index) -> bool:
 def _furthest(units: dict[str, Calibration]) -> set[str]:
     """Peels off one unit at a time: the furthest out along any way in which the rest differ."""
     names, fits = list(units), list(units.values())
-    x, rng = fits[0].input.grid(_PLACES), np.random.default_rng(0)
-    given = {c.name: rng.permutation(c.grid(_PLACES)) for c in fits[0].curve.model.conditions}
+    x, given = fits[0].input.grid(_PLACES), scattered(fits[0].curve.model.conditions, _PLACES)
     curves = np.array([fit.curve.mean(x, given) for fit in fits])
     curves = in_one_turn(curves, curves[0], fits[0].curve.periods.reading)
     noise = np.median([fit.errors.scatter(x) for fit in fits], axis=0)

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from fewpoint.calibration.calibration import Calibration
 from fewpoint.errors import InputError
 from fewpoint.files.results import encode
 from fewpoint.files.tables.choices import Choice, Choices
@@ -54,6 +55,7 @@ def fit_fleet(
     weights: str | None = None,
     period: float | None = None,
     x_period: float | None = None,
+    product: Prior | Calibration | None = None,
     conditions: Sequence[Choice] | Mapping[str, Choice] = (),
     direction: Choice | None = None,
     unit: Choice | None = None,
@@ -71,6 +73,7 @@ def fit_fleet(
         source: A folder with a table for each unit, or one long table.
         output: The folder for the calibrations and the summary.
         model: As for `calibrate`, like the options from `prior` to `x_period`.
+        product: As for `export`: each unit gets a record for its header. By default the prior.
         conditions: The columns of further inputs, or a name for each with its column.
         direction: The column that says whether the input rose or fell.
         unit: The long table's column of names.
@@ -98,9 +101,10 @@ def fit_fleet(
     columns = Columns(x, y, sheet, decimal, _named(conditions, direction))
     options: dict[str, Any] = stated | {"prior": prior}
     Specification.checked(conditions=[name or str(c) for name, c in columns.conditions], **options)
-    product = Product.of(prior) if prior and not (period or x_period) else None
-    settings = Settings.of(options, product, version("fewpoint"))
-    recipe = repr((version("fewpoint"), stated, columns)).encode()
+    product = product or (None if period or x_period else prior)
+    firmware = Product.of(product) if product else None
+    settings = Settings.of(options, firmware, version("fewpoint"))
+    recipe = repr((version("fewpoint"), stated, columns, firmware and firmware.identity)).encode()
     recipe = sha256(recipe + (encode(prior) if prior else b"")).digest()
     done = skipped = 0
     with (
@@ -123,8 +127,8 @@ def fit_fleet(
             )
         notes += [f"{row[0]}: {row[-1]}" for row in index.summary("ok", with_lines_left_out=True)]
         index.write_tables()
-        if product:
-            index.write_coefficients(product.heading)
+        if firmware:
+            index.write_coefficients(firmware.heading)
         odd, failed = ({row[0]: row[-1] for row in index.summary(s)} for s in ("odd", "failed"))
     return Fleet(total, skipped, odd, failed, compared, notes)
 

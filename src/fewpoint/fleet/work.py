@@ -1,5 +1,6 @@
 """What a worker does. It touches no file, so a cluster needs no shared disk."""
 
+import json
 import pickle
 from dataclasses import replace
 from functools import lru_cache
@@ -8,6 +9,7 @@ from itertools import starmap
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from fewpoint.calibration.calibration import Calibration
 from fewpoint.errors import InputError
 from fewpoint.files.results import encode
 from fewpoint.files.tables.fitting import data_in, record_for
@@ -88,6 +90,7 @@ def _fit_unit(
         points=packed(sound),
         size=len(saved),
         checksum=crc32(saved),
+        parameters=_parameters(found) if found.is_classical else "",
         left_out=len(chosen.left_out) + len(found.wild),
     )
     if product:
@@ -96,6 +99,11 @@ def _fit_unit(
         except InputError as error:
             entry = entry._replace(note=f"{entry.note} It has no record. {error}".strip())
     return entry, saved
+
+
+def _parameters(found: Calibration) -> str:
+    stds = {f"std of {name}": std for name, std in found.parameter_std.items()}
+    return json.dumps(found.parameters | stds)
 
 
 def _faults(chosen: Selection) -> str:

@@ -1,5 +1,6 @@
 """A quantity that is set or read. Models see it as `u`, normalised to run from -1 to 1."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,12 @@ class Variable:
     @property
     def _least(self) -> float:
         return self.span[0] + self.shift
+
+
+def scattered(conditions: Iterable[Variable], count: int) -> dict[str, Array]:
+    """Even steps of each, in an order of its own, so that together they fill their box."""
+    rng = np.random.default_rng(0)
+    return {c.name: rng.permutation(c.grid(count)) for c in conditions}
 
 
 def grid_with_fine_ends(count: int) -> Array:

@@ -46,7 +46,7 @@ def export(
     path: PathLike,
     precision: str | None = None,
     *,
-    product: Prior | None = None,
+    product: Prior | Calibration | None = None,
     goal: float | str | None = None,
     points: int = USUAL_POINTS,
     step: float | None = None,
@@ -58,8 +58,8 @@ def export(
         source: A calibration, for .h, .csv or .wasm. A prior gives one header for all its units.
         path: The file.
         precision: "float" or "double". By default it is the narrowest that the calibration allows.
-        product: A prior. The calibration is then written as the coefficients for that product's
-            header: a record (.bin) or a table (.csv).
+        product: A prior, or one unit that was fitted with the product's formula. With it, .h is
+            the header for all units, and .bin or .csv holds the calibration's coefficients.
         goal: With a prior, write a station (.h or .wasm) that calibrates each unit to this goal.
         points: The most measurements that the station takes.
         step: As for `Session`, like `settings`.
@@ -103,12 +103,16 @@ def export(
     elif goal is not None:
         raise InputError("A station is made from a prior. Learn one with `fewpoint prior`.")
     elif product:
-        if not isinstance(product, Prior) or kind not in ("bin", "csv"):
+        if kind not in ("h", "bin", "csv"):
             raise InputError(
-                "A unit's coefficients take a prior as the product, and NAME.bin or NAME.csv."
+                "With a product, write its header as NAME.h, or a unit's coefficients as NAME.bin "
+                "or NAME.csv."
             )
-        exported = product_files.unit(Product.of(product), record_of(source), name, kind)
-        is_earlier = is_record if kind == "bin" else _has(",".join(COLUMNS))
+        if kind == "h":
+            exported = product_files.header(Product.of(product), _identifier(name))
+        else:
+            exported = product_files.unit(Product.of(product), record_of(source), name, kind)
+            is_earlier = is_record if kind == "bin" else _has(",".join(COLUMNS))
     else:
         is_earlier = _has((chosen := _format(kind)).mark)
         exported = _build(record_of(source), chosen, name, precision)
@@ -124,11 +128,6 @@ def _has(mark: str) -> Callable[[bytes], bool]:
 def _identifier(name: str) -> str:
     words = words_in(name)
     return "_".join(words if words and words[0][0].isalpha() else ["sensor", *words])
-
-
-def render(record: Record, kind: str, name: str = "sensor") -> bytes:
-    """The content of an export, in the narrowest type that the calibration allows."""
-    return _build(record, _format(kind), name, None).content
 
 
 def _format(kind: str) -> Format:

@@ -27,6 +27,29 @@ static inline ${name}_status ${name}_evaluate(
     return ${NAME}_OK;
 }
 
+/* Places a condition between -1 and 1, and says whether it is in range. */
+static inline int ${name}_place($real value, $real low, $real high, int two_valued, $real *u)
+{
+    *u = ((value - low) - (high - value)) / (high - low);
+    return value >= low && value <= high && !(two_valued && value > low && value < high);
+}
+
+/* The value times a Chebyshev polynomial in each condition. */
+static inline $real ${name}_times($real value, const $real *u, const unsigned char *orders, int count)
+{
+    int axis, order;
+    for (axis = 0; axis < count; axis++) {
+        $real now = 1, next = u[axis];
+        for (order = orders[axis]; order > 0; order--) {
+            $real after = 2 * u[axis] * next - now;
+            now = next;
+            next = after;
+        }
+        value *= now;
+    }
+    return value;
+}
+
 static inline $real ${name}_apart($real a, $real b)
 {
     return a > b ? a - b : b - a;

@@ -76,13 +76,6 @@ static inline int ${name}_load(${name}_unit *unit, const unsigned char *record, 
     return 1;
 }
 
-/* Places a condition between -1 and 1, and says whether it is in range. */
-static inline int ${name}_place($real value, $real low, $real high, int two_valued, $real *u)
-{
-    *u = ((value - low) - (high - value)) / (high - low);
-    return value >= low && value <= high && !(two_valued && value > low && value < high);
-}
-
 /* A sum of curves, each times a product of Chebyshev polynomials in any conditions. */
 static inline ${name}_status ${name}_${kind}_at(
     $real input, const ${name}_unit *unit, $parameters$real *reading)
@@ -92,21 +85,12 @@ $edges
     };
     static const unsigned char orders[] = {$orders};
     $real u[$conditions + 1] = {0}, sum = 0, value = 0;
-    int term, axis, order;
+    int term;
 $gather    for (term = $products - 1; term >= 0; term--) {
         const $real *own = unit->polynomials + term * $pieces * $terms;
         if (${name}_evaluate(edges, own, $pieces, $terms, input, &value) != ${NAME}_OK)
             return ${NAME}_OUT_OF_RANGE;
-        for (axis = 0; axis < $conditions; axis++) {
-            $real now = 1, next = u[axis];
-            for (order = orders[term * $conditions + axis]; order > 0; order--) {
-                $real after = 2 * u[axis] * next - now;
-                now = next;
-                next = after;
-            }
-            value *= now;
-        }
-        sum += value;
+        sum += ${name}_times(value, u, orders + term * $conditions, $conditions);
     }
     *reading = sum;
     return ${NAME}_OK;

@@ -21,8 +21,10 @@ def header(product: Product, name: str) -> Exported:
     target = Target.of(calibrate([], [], prior=prior), product.real)
     real, arguments = target.type_name, c.arguments_for(target)
     mean, size = product.coefficients(target.fit), np.dtype(product.real).itemsize
+    origin = f"was learned from {prior.units} units"
+    origin = f"follows {product.formula.model}" if product.formula else origin
     said = [
-        f"For any unit of a product that was learned from {prior.units} units, with inputs of "
+        f"For any unit of a product that {origin}, with inputs of "
         f"{quantity(prior.range[0])} to {quantity(prior.range[1], prior.measured_in[0])}.",
         f"A unit is {counted(len(product), 'coefficient')}, in a record of {product.record_size} "
         "bytes that also states the most by which the results differ from the unit's calibration. "

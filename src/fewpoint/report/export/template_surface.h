@@ -12,28 +12,16 @@ $orders
 $mix
     };
     $real u[$conditions];
-    int axis, curve, term, order;
+    int axis, curve, term;
     for (axis = 0; axis < $conditions; axis++) {
-        $real value = conditions[axis], low = limits[3 * axis], high = limits[3 * axis + 1];
-        if (!(value >= low && value <= high))
+        const $real *own = limits + 3 * axis;
+        if (!${name}_place(conditions[axis], own[0], own[1], own[2] > 0, &u[axis]))
             return ${NAME}_OUT_OF_RANGE;
-        if (limits[3 * axis + 2] > 0 && value > low && value < high)
-            return ${NAME}_OUT_OF_RANGE;
-        u[axis] = ((value - low) - (high - value)) / (high - low);
     }
     for (curve = 0; curve < $curves; curve++)
         weights[curve] = 0;
     for (term = 0; term < $products; term++) {
-        $real product = 1;
-        for (axis = 0; axis < $conditions; axis++) {
-            $real now = 1, next = u[axis];
-            for (order = orders[term * $conditions + axis]; order > 0; order--) {
-                $real after = 2 * u[axis] * next - now;
-                now = next;
-                next = after;
-            }
-            product *= now;
-        }
+        $real product = ${name}_times(1, u, orders + term * $conditions, $conditions);
         for (curve = 0; curve < $curves; curve++)
             weights[curve] += product * mix[term * $curves + curve];
     }
