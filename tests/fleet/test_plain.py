@@ -42,6 +42,14 @@ def test_a_file_with_a_doubtful_row_is_left_to_be_read_alone(row):
     assert "u1" not in read_together(files_of([sound, f"{sound}{row}\n4,4.5\n"]))
 
 
+def test_the_command_says_which_columns_it_read(tmp_path, cli):
+    (tmp_path / "lot").mkdir()
+    for name, header in {"a": "kg,mV", "b": "kg,mV", "c": "mV,kg"}.items():
+        (tmp_path / "lot" / f"{name}.csv").write_text(f"{header}\n0,0.1\n1,1.0\n2,2.1\n3,2.9\n")
+    said = cli("fleet", "lot", "-o", "out", "--model", "poly:1", "--workers", 1)
+    assert "Read 2 units: input kg, reading mV.\nRead 1 unit: input mV, reading kg." in said
+
+
 def test_a_file_spoilt_at_its_full_length_is_made_again(tmp_path):
     (tmp_path / "lot").mkdir()
     for name in "ab":

@@ -72,6 +72,7 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
     if as_json:
         show.as_json(asdict(found))
     else:
+        _show_some([f"Read {counted(n, 'unit')}: {read}." for read, n in found.columns.items()])
         _show_some(found.notes)
         _show_some([f"Odd: {unit}. {note}" for unit, note in found.odd.items()])
         _show_some([f"Failed: {unit}. {note}" for unit, note in found.failed.items()])

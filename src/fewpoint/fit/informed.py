@@ -144,7 +144,7 @@ class Informed:
         shares = np.maximum(-np.diff([1, *wider, 0]), [0, 0.02, 0.003])
         shares = np.outer(shares / shares.sum(), _UNSEEN_SHARES).ravel()
         # The shares of the usual scales add up to one, and so do those of the departures.
-        odd = _departures(is_mode)
+        odd = _departures(len(is_mode), prior.modes.shape[1])
         self.shares = np.append(shares, np.full(len(odd), 1 / len(odd)))
         self.usual = np.arange(len(self.shares)) < len(shares)
         self.ridges = ridges = np.vstack([np.eye(len(is_mode)) / scales[:, None, :], odd])
@@ -152,8 +152,7 @@ class Informed:
         triangles = np.linalg.qr(
             np.hstack([np.broadcast_to(seen, (len(ridges), *seen.shape)), ridges]), mode="r"
         )
-        roots = np.linalg.inv(triangles)
-        self._roots = roots
+        self._roots = roots = np.array([linalg.lapack.dtrtri(each)[0] for each in triangles])
         self._covariances = roots[self.usual] @ roots[self.usual].transpose(0, 2, 1)
         diagonals = np.abs(np.diagonal(triangles, axis1=1, axis2=2))
         self._occam = np.log(diagonals / np.diagonal(ridges, axis1=1, axis2=2)).sum(axis=1)
@@ -229,9 +228,9 @@ class Informed:
         return Calibration("default", curve, Assessment(errors, diagnostics))
 
 
-def _departures(is_mode: Array) -> Array:
+@lru_cache(8)
+def _departures(count: int, modes: int) -> Array:
     """For each way of being odd, the inverse of a root of the weights' covariance."""
-    count, modes = len(is_mode), int(is_mode.sum())
     local, places = slice(modes + _SMOOTH, modes + _SMOOTH + _LOCAL), np.linspace(-1, 1, _LOCAL)
     bumps = _BUMP * np.exp(-0.5 * ((places - _BUMPS_AT[:, None]) / _BUMP_WIDTH) ** 2)
     covariances = np.eye(_LOCAL) + bumps[:, :, None] * bumps[:, None, :]

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,6 +39,7 @@ class Entry(NamedTuple):
     checksum: int | None = None  # of its file, which is not synced to the disk
     left_out: int = 0  # lines that could not be read, and outliers
     parameters: str = ""  # of a formula, by name, as JSON
+    columns: str = ""  # the names of those that were taken as input and reading
 
     def failed(self, reason: str) -> "Entry":
         # A file's name may hold bytes that are not text.
@@ -146,6 +148,9 @@ class Index:
             WHERE coalesce(verdict, status) LIKE ? AND coalesce(left_out, 0) >= ? ORDER BY unit""",
             (status, with_lines_left_out),
         )
+
+    def columns(self) -> dict[str, int]:
+        return dict(Counter(columns for _, columns in self._having("columns")))
 
     def write_tables(self) -> None:
         for name, rows in (("summary.csv", self.summary()), ("odd.csv", self.summary("odd"))):

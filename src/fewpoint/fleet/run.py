@@ -39,6 +39,7 @@ class Fleet:
     failed: dict[str, str]
     compared: bool  # whether there was a prior, or enough units, to tell odd ones by
     notes: list[str]
+    columns: dict[str, int]  # which were read, and in how many units
 
 
 def fit_fleet(
@@ -130,7 +131,7 @@ def fit_fleet(
         if firmware:
             index.write_coefficients(firmware.heading)
         odd, failed = ({row[0]: row[-1] for row in index.summary(s)} for s in ("odd", "failed"))
-    return Fleet(total, skipped, odd, failed, compared, notes)
+        return Fleet(total, skipped, odd, failed, compared, notes, index.columns())
 
 
 def open_source(

@@ -91,6 +91,7 @@ def _fit_unit(
         size=len(saved),
         checksum=crc32(saved),
         parameters=_parameters(found) if found.is_classical else "",
+        columns=f"input {chosen.x.name}, reading {chosen.y.name}",
         left_out=len(chosen.left_out) + len(found.wild),
     )
     if product:

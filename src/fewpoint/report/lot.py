@@ -68,7 +68,7 @@ def report_lot(folder: PathLike, path: PathLike, goal: float | str | None = None
         .from_string(template)
         .render(
             name=Path(folder).resolve().name,
-            goal=goal,
+            goal=goal and str(goal).replace("+-", "±"),
             total=len(units),
             passed=passed,
             odd=sum(unit.status == "odd" for unit in units),
@@ -78,6 +78,7 @@ def report_lot(folder: PathLike, path: PathLike, goal: float | str | None = None
             picture=_picture(figures[:_MOST_DRAWN]) if figures else "",
             quantity=quantity,
             most=_WORST,
+            coefficients=(Path(folder) / "coefficients.csv").exists(),
         )
     )
     write_file(path, _MARK, page.encode(errors="replace"))
@@ -140,7 +141,7 @@ def _traits(fit: Calibration, first: Calibration) -> dict[str, float]:
     return {
         f"reading at {quantity(first.range[0], x_unit)}{unit}": low,
         f"span{unit}": high - low,
-        f"noise std{unit}": fit.noise_std,
+        f"residual std{unit}": fit.residual_std,
     }
 
 
