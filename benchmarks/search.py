@@ -1,6 +1,6 @@
 """Searches on standard functions, beside random search and scikit-learn's Gaussian process.
 
-python benchmarks/search.py [optimise|learn] [--seeds 20] [--acquisition bound]
+python benchmarks/search.py [optimise|learn] [--seeds 20] [--acquisition bound] [--surrogate ard]
 """
 
 import argparse
@@ -62,6 +62,20 @@ def rosenbrock4(u):
     return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
+def goldstein_price(u):
+    a, b = 4 * np.asarray(u) - 2
+    first = 1 + (a + b + 1) ** 2 * (19 - 14 * a + 3 * a**2 - 14 * b + 6 * a * b + 3 * b**2)
+    second = 18 - 32 * a + 12 * a**2 + 48 * b - 36 * a * b + 27 * b**2
+    return first * (30 + (2 * a - 3 * b) ** 2 * second) - 3
+
+
+def levy3(u):
+    w = (20 * np.asarray(u) - 7) / 4
+    middle = np.sum((w[:-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:-1] + 1) ** 2))
+    last = (w[-1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[-1]) ** 2)
+    return np.sin(np.pi * w[0]) ** 2 + middle + last
+
+
 def peak(u):
     """Flat but for one corner, where a learner should spend its points."""
     a, b = 8 * np.asarray(u) - 2
@@ -71,8 +85,9 @@ def peak(u):
 # Each takes a point of the unit cube; those to optimise have the minimum 0.
 # The values are the number of inputs and the budget.
 TO_OPTIMISE = {branin: (2, 30), hartmann6: (6, 60), styblinski_tang3: (3, 40)}
-# Never tune on these two: they show whether the tuning carries over.
+# Never tune the picks on these four, or the intervals on the last two.
 TO_OPTIMISE |= {six_hump_camel: (2, 30), rosenbrock4: (4, 50)}
+TO_OPTIMISE |= {goldstein_price: (2, 30), levy3: (3, 40)}
 TO_LEARN = {branin: (2, 30), peak: (2, 50), hartmann6: (6, 60)}
 
 
@@ -108,10 +123,10 @@ def peer_search(function, inputs, budget, seed, optimise):
         X, y = np.r_[X, [x]], np.r_[y, function(x)]
 
 
-def optimise(task, seeds, acquisition):
+def optimise(task, seeds, surrogates, acquisition):
     at_random = np.array([random_design(*task, seed)[1].min() for seed in seeds])
 
-    X, y = random_design(*task[:2], 300, seed=9)
+    X, y = random_design(*task[:2], 1000, seed=10**6)
 
     def show(name, regrets, more=""):
         low, median, high = np.quantile(regrets, [0.25, 0.5, 0.75])
@@ -120,21 +135,22 @@ def optimise(task, seeds, acquisition):
 
     show("random", at_random)
     show("scikit-learn", np.array([peer_search(*task, seed, True)[0].min() for seed in seeds]))
-    for name in SURROGATES:
+    for name in surrogates:
         start = time.process_time()
         runs = [run_search(*task, seed, surrogate=name, acquisition=acquisition) for seed in seeds]
         pace = (time.process_time() - start) / len(seeds) / (task[2] - 10)
         covered = np.mean([run.picked_coverage for run in runs])
         regrets = np.array([run.best.y for run in runs])
-        box = np.mean([run.interval(X).covers(y) for run in runs])
+        box, box95 = (np.mean([run.interval(X, c).covers(y) for run in runs]) for c in (0.9, 0.95))
         show(
             name,
             regrets,
-            f", covered {covered:.0%} of picks, {box:.0%} of box, {pace:.2f} s a pick",
+            f", covered {covered:.0%} of picks, {box:.0%} of box ({box95:.0%} at 95%), "
+            f"{pace:.2f} s a pick",
         )
 
 
-def learn(task, seeds):
+def learn(task, seeds, surrogates):
     function, inputs, _ = task
     X, y = random_design(function, inputs, 1000, seed=10**6)
 
@@ -148,7 +164,7 @@ def learn(task, seeds):
         return search
 
     print(f"  scikit-learn error {error(peer_search(*task, seed, False)[1] for seed in seeds):.3f}")
-    for name in SURROGATES:
+    for name in surrogates:
         runs = [run_search(*task, seed, "learn", surrogate=name) for seed in seeds]
         print(
             f"  {name:13}error {error(runs):.3f}, "
@@ -164,14 +180,16 @@ def main():
     parser.add_argument("aim", choices=["optimise", "learn"])
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--acquisition", choices=["improvement", "bound"])
+    parser.add_argument("--surrogate", choices=SURROGATES, action="append")
     args = parser.parse_args()
+    seeds, surrogates = range(args.seeds), args.surrogate or SURROGATES
     warnings.simplefilter("ignore", ConvergenceWarning)
     for function, (inputs, budget) in (TO_LEARN if args.aim == "learn" else TO_OPTIMISE).items():
         print(f"{function.__name__}, {budget} measurements")
         if args.aim == "learn":
-            learn((function, inputs, budget), range(args.seeds))
+            learn((function, inputs, budget), seeds, surrogates)
         else:
-            optimise((function, inputs, budget), range(args.seeds), args.acquisition)
+            optimise((function, inputs, budget), seeds, surrogates, args.acquisition)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
-from search import branin, hartmann6, random_design, run_search
+from search import branin, hartmann6, random_design, rosenbrock4, run_search
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 from fewpoint import ARD, Conformal, Fly, InputError, Search
+from fewpoint.conformal.ranks import TooFewRowsWarning
 from fewpoint.conformal.results import Guarantee, Interval
 from fewpoint.loop.searches.acquisition import log_expected_improvement
 from fewpoint.models.bases import Polynomial
@@ -39,7 +40,7 @@ class Known:
     [
         ("ard", branin, 2, 30, 7),
         ("ard", hartmann6, 6, 50, 5),
-        ("fly", hartmann6, 6, 50, 2),
+        (Fly(cells=500), hartmann6, 6, 50, 2),
     ],
 )
 def test_optimising_beats_random_search(surrogate, function, inputs, budget, seeds):
@@ -66,6 +67,14 @@ def test_the_default_comes_close_to_the_optimum_with_intervals_that_hold_its_pic
     runs = [run_search(branin, 2, 30, seed) for seed in range(3)]
     assert np.median([run.best.y for run in runs]) < 5e-4
     assert np.mean([run.picked_coverage for run in runs]) > 0.85
+
+
+def test_after_optimising_the_intervals_hold_random_points_of_the_range():
+    X, y = random_design(rosenbrock4, 4, 500, seed=99)
+    runs = [run_search(rosenbrock4, 4, 50, seed, batch=8) for seed in range(12)]
+    assert np.mean([run.interval(X).covers(y) for run in runs]) > 0.9
+    with pytest.warns(TooFewRowsWarning, match="needs 99"):
+        assert np.isinf(runs[0].interval(X, 0.99).width).all()
 
 
 def test_learning_beats_random_points():

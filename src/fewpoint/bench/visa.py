@@ -50,10 +50,30 @@ def drive_bench(
 ) -> Step:
     """Take a session or a stored run to its end on the instruments that a bench.toml describes.
 
-    `ask(question)` returns a person's answer, where something is set by hand. A `clock` is told
-    how long each move and each reading took. A run with no timing takes the file's, if anything
-    settles slowly, and the clock corrects a timing that is far off. `say` is told once of each
-    conversion of units.
+    A run with no timing takes it from the file, if anything settles slowly.
+
+    Args:
+        loop: A `Session` or a `Run`.
+        path: The bench file.
+        on_step: Is called with each step.
+        ask: Takes a question and returns a person's answer, where something is set by hand.
+        clock: Records how long each move and reading took, and corrects a timing that is far off.
+        say: Is called once for each conversion of units.
+
+    Returns:
+        The last step.
+
+    Example:
+        >>> from threading import Thread
+        >>> from fewpoint.bench.mock import MockBench
+        >>> from fewpoint.bench.simulated import SENSORS
+        >>> with MockBench(SENSORS["hall"]) as bench:  # as `fewpoint mock hall` does
+        ...     bench.write_bench("bench.toml")
+        ...     Thread(target=bench.serve_forever, daemon=True).start()
+        ...     step = drive_bench(Session((-50, 50), "low", "poly:3"), "bench.toml")
+        ...     bench.shutdown()
+        >>> print(step.outcome)
+        precision_met
     """
     session, clock = session_of(loop), clock or Clock()
     if (

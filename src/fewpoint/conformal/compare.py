@@ -59,9 +59,30 @@ def compare_signals(
     sizes: tuple[int, int, int] | None = None,
     seed: int = 0,
 ) -> Comparison:
-    """Rank signals (by default, all that suit the model) over the same random splits.
+    """Rank difficulty signals by their interval score, on the same random splits of the rows.
 
-    `sizes` counts the training, calibration and test rows; by default a half and two quarters.
+    Args:
+        model: An unfitted model or a function, as `Conformal` takes it.
+        X: A row of inputs for each measurement.
+        y: The targets.
+        signals: A list of names or functions, or a dict that names them. By default, all names
+            that suit the model.
+        coverage: The share of new targets that an interval should hold.
+        splits: How many random splits are averaged.
+        sizes: The counts of training, calibration and test rows. By default, a half and two
+            quarters.
+        seed: The same seed gives the same splits.
+
+    Returns:
+        The results, best first. Each has `coverage`, `width`, `score` and `correlation`.
+
+    Example:
+        >>> X = [[i] for i in range(1, 201)]
+        >>> y = [i * (i % 5 - 2) for i in range(1, 201)]  # the noise grows with the input
+        >>> signals = {"level": "constant", "growing": lambda X: [row[0] for row in X]}
+        >>> found = compare_signals(lambda X: [0] * len(X), X, y, signals, splits=5)
+        >>> found["growing"].score < found["level"].score
+        True
     """
     X, y = rows.paired(X, y)
     sizes = _checked_sizes(sizes, len(y), coverage)

@@ -84,6 +84,13 @@ def calibrate_axes(
         units: Those of the inputs and of the readings.
         input_names: One for each input.
         reading_names: One for each column of `y`.
+
+    Example:
+        >>> faces = ["+x", "-x", "+y", "-y", "+z", "-z"]
+        >>> counts = [[1012, -19, 31], [-991, -21, 29], [11, 983, 30]]
+        >>> counts += [[9, -1022, 31], [10, -20, 1029], [11, -19, -970]]
+        >>> calibrate_axes(faces, counts, magnitude=9.81).offset.round()
+        array([ 10., -20.,  30.])
     """
     readings = checks.finite(y, "y")
     if readings.ndim != 2 or not 2 <= readings.shape[1] <= MOST_AXES or len(readings) < 2:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +21,9 @@ from fewpoint.loop.searches.acquisition import (
     pick_batch,
     unknown_share,
 )
+from fewpoint.loop.searches.regions import RegionalProcess
 from fewpoint.loop.searches.spaces import Box, Pool
-from fewpoint.loop.searches.surrogates import Process, ProcessForecast, Surrogate, as_surrogate
+from fewpoint.loop.searches.surrogates import ProcessForecast, Surrogate, as_surrogate
 from fewpoint.loop.steps import Outcome, Recommendation, Step
 
 COVERAGE = 0.9
@@ -48,9 +49,24 @@ class Trial(NamedTuple):
 class Search:
     """Says where to measure next, to "learn" a function or to "minimise" or "maximise" it.
 
-    Give `range`, a (low, high) for each input, or `pool`, a row for each candidate. `surrogate` is
-    "process", "ard", "fly", a regressor, or a `Conformal`. `acquisition` is "improvement" (the
-    default) or "bound"; learning takes the widest interval. `budget` counts measurements.
+    Args:
+        aim: "learn", "minimise" or "maximise".
+        range: A (low, high) for each input.
+        pool: Instead of `range`, a row for each candidate. Each is picked at most once.
+        surrogate: The model that chooses the points: "process" (a Gaussian process), "ard"
+            (automatic relevance determination), "fly", a regressor, or a `Conformal`.
+        acquisition: To optimise, "improvement" (the default) or "bound".
+        batch: How many points each step recommends.
+        budget: How many measurements there are in all, with the 10 random ones at the start.
+        seed: The same seed and measurements give the same points.
+
+    Example:
+        >>> search = Search("minimise", range=(0, 10), budget=14)
+        >>> while (step := search.next_iteration()).outcome == "recommend_next":
+        ...     for pick in step.recommendations:
+        ...         search.add_measurement(pick, (pick.input_value - 3) ** 2)
+        >>> print(f"{search.best.x:.1f}")
+        3.0
     """
 
     def __init__(
@@ -84,8 +100,11 @@ class Search:
         self.measurements: tuple[Trial, ...] = ()
         self._sign = _SIGNS[aim]
         self._acquisition = OPTIMISERS[acquisition or "improvement"] if self._sign else WIDEST
-        self._unfitted = as_surrogate(surrogate, self.seed)
-        self._optimises_by_process = bool(self._sign) and surrogate == "process"
+        self._unfitted: Surrogate
+        if self._sign and surrogate == "process":
+            self._unfitted = RegionalProcess(self._space, self.seed)
+        else:
+            self._unfitted = as_surrogate(surrogate, self.seed)
         self._fitted: tuple[int, Surrogate] | None = None
         self._promised: dict[Any, tuple[float, float]] = {}
 
@@ -106,7 +125,11 @@ class Search:
         done, left = len(self.measurements), self._space.left(self._taken)
         count = min(max(self.batch, _OPENING_POINTS - done), self.budget - done, left)
         if count <= 0:
-            spent = "The budget is spent." if left else "Every row of the pool is measured."
+            spent = (
+                "All measurements of the budget are taken."
+                if left
+                else "Every row of the pool is measured."
+            )
             return Step(Outcome.MAX_ITERATIONS_REACHED, (), spent + self._coverage_note)
         message = f"{done} of {self.budget} measured.{self._coverage_note}"
         return Step(Outcome.RECOMMEND_NEXT, self.recommend(int(count)), message)
@@ -149,7 +172,9 @@ class Search:
     def best(self) -> Trial:
         """The best reading so far. With noise, it flatters the function's value there."""
         if not self._sign or not self.measurements:
-            raise InputError("Only a search to minimise or maximise, once measured, has a best.")
+            raise InputError(
+                "Only a search to minimise or maximise has a best point, after a measurement."
+            )
         return max(self.measurements, key=lambda trial: self._sign * trial.y)
 
     @property
@@ -159,28 +184,19 @@ class Search:
         return sum(judged) / len(judged) if judged else None
 
     def predict(self, X: ArrayLike) -> Array:
+        """The reading that the surrogate expects at each point."""
         return self._surrogate.predict(self._space.table(X, "X"))
 
     def interval(self, X: ArrayLike, coverage: float = COVERAGE) -> Interval:
-        """Chosen points are not exchangeable with others, so this has no conformal guarantee."""
-        table = self._space.table(X, "X")
-        band = self._surrogate.interval(table, coverage)
-        if self._optimises_by_process:
-            # Each fold lacks a whole region, so also hold what the process of all points expects.
-            mean, std = self._process.predict(table, return_std=True)
-            reach = NormalDist().inv_cdf((1 + coverage) / 2) * std
-            lower, upper = (
-                np.minimum(band.lower, mean - reach),
-                np.maximum(band.upper, mean + reach),
-            )
-            band = replace(band, lower=lower, upper=upper)
+        """Bounds for a new reading at each point. Their coverage is an estimate, not a proof."""
+        band = self._surrogate.interval(self._space.table(X, "X"), coverage)
         return replace(band, guarantee=Guarantee.MODEL)
 
     def _forecast(self) -> Callable[[Array], tuple[Array, Array]]:
         """From points to the expected gain over the best measurement, and its std."""
         (X, y), surrogate, place = self._data, self._surrogate, self._space.place
-        if self._optimises_by_process:
-            return ProcessForecast(self._process, X, y, self._sign)
+        if isinstance(surrogate, RegionalProcess):
+            return ProcessForecast(surrogate.process, X, y, self._sign)
 
         def from_interval(points: Array) -> tuple[Array, Array]:
             band = surrogate.interval(points, COVERAGE)
@@ -193,14 +209,6 @@ class Search:
             return self._sign * mean - np.max(self._sign * y), std
 
         return from_interval
-
-    def _held_out_together(self) -> dict[str, Any]:
-        """Points near the optimum predict each other too well, so hold out whole regions."""
-        if not self._optimises_by_process:
-            return {}
-        places = self._space.place(self._data[0])
-        regions = KDTree(places[:_OPENING_POINTS]).query(places)[1]
-        return {"groups": regions} if np.ptp(regions) else {}
 
     @property
     def _taken(self) -> list[int | None]:
@@ -219,14 +227,10 @@ class Search:
                 "Measure the opening points first."
             )
         if self._fitted is None or self._fitted[0] != done:
-            surrogate = deepcopy(self._unfitted)
-            surrogate.fit(*self._data, **self._held_out_together())
+            surrogate = deepcopy(self._unfitted, {id(self._space): self._space})  # may be large
+            surrogate.fit(*self._data)
             self._fitted = done, surrogate
         return self._fitted[1]
-
-    @property
-    def _process(self) -> Process:
-        return cast(Any, self._surrogate).model_
 
     @property
     def _coverage_note(self) -> str:

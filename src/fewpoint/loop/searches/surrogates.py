@@ -15,7 +15,7 @@ from fewpoint.conformal.view import NumericView
 from fewpoint.conformal.wrapper import Conformal
 from fewpoint.errors import InputError
 
-_FOLDS = 5
+FOLDS = 5
 _MOST_BUMPS = 100
 _BUMP_WIDTHS = (0.5, 1.0, 2.0)
 # Under the logarithm, the best reading lies this share of its lead over the median above zero.
@@ -118,4 +118,4 @@ def as_surrogate(choice: Any, seed: int) -> Surrogate:
         signal = "novelty"
     else:
         signal = "std" if model.offers_std else "distance"
-    return Conformal(choice, signal, folds=_FOLDS, random_state=seed)
+    return Conformal(choice, signal, folds=FOLDS, random_state=seed)
