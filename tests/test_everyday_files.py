@@ -13,7 +13,7 @@ FIT = ("fit", "a.csv", "--model", "poly:1")
 def test_thousands_of_rows_left_out_take_one_line(cli):
     Path("a.csv").write_text(TABLE + "".join(f"{n},\n" for n in range(10_000)))
     said = cli(*FIT)
-    assert len(said) < 3000 and re.search(r"So are lines .* and 99\d\d\s+more", said, re.S)
+    assert len(said) < 3000 and re.search(r"Also left out: lines .* and 99\d\d\s+more", said, re.S)
 
 
 def test_a_plot_does_not_replace_a_certificate(cli):

@@ -75,7 +75,9 @@ def test_eurachem_a5(fit, cli):
         0.0029,
         0.005,
     ]
-    assert "0.260 mg/L, std 0.018" in cli("apply", "cal.json", 0.0712, 0.0716, "--mean")
+    assert "0.260 mg/L, standard uncertainty 0.018" in cli(
+        "apply", "cal.json", 0.0712, 0.0716, "--mean"
+    )
 
 
 @pytest.mark.parametrize(

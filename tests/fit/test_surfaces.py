@@ -114,7 +114,7 @@ def test_what_was_not_tested_is_in_the_verdict():
         for at in step.recommendations:
             measure(at.input_value)
     assert "Hysteresis is untested" in step.message
-    assert "T is untested: it moved in step" in step.message
+    assert "T is untested: it changed together" in step.message
     assert "ready to use" not in step.message
 
 

@@ -258,7 +258,7 @@ def test_only_a_person_s_exclusion_is_listed_as_excluded():
     found = certified(record)
     assert [(point["number"], point["y"]) for point in found["excluded"]] == [(31, 2)]
     assert found["measurements"][7]["reading"] == y[7]
-    assert "rests on 29 measurements" in words(found)
+    assert "is based on 29 measurements" in words(found)
     kept = certified(fitted(X, y))
     assert not kept["excluded"]
     assert "includes 1 reading far from" in words(kept)

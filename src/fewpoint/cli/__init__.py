@@ -79,7 +79,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands)
 @click.version_option(package_name="fewpoint")
 def main() -> None:
-    """Calibrate a sensor in few measurements, with uncertainty that is true."""
+    """Calibrate a sensor in few measurements, and state its uncertainty."""
     # Output redirected on Windows has no Ω, which must not cost the result.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

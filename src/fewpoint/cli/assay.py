@@ -12,9 +12,11 @@ _MOST_STANDARDS = 60
 
 @click.command()
 @click.argument("calibration", metavar="CAL.json")
-@click.option("--alpha", type=options.NUMBER, default=0.05, help="The chance of a false find.")
-@click.option("--beta", type=options.NUMBER, help="The chance of a miss. By default, as alpha.")
-@click.option("--readings", default=1, help="How many are averaged for one sample.")
+@click.option(
+    "--alpha", type=options.NUMBER, default=0.05, help="The probability of a false positive."
+)
+@click.option("--beta", type=options.NUMBER, help="That of a false negative. By default, alpha.")
+@click.option("--readings", default=1, help="How many readings are averaged for one sample.")
 @click.option("--standard-addition", "added", is_flag=True, help="The input is the amount added.")
 @options.as_json
 def assay(calibration: str, added: bool, as_json: bool, **chances: Any) -> None:
@@ -28,14 +30,14 @@ def assay(calibration: str, added: bool, as_json: bool, **chances: Any) -> None:
     if added:
         found["standard_addition"] = (sample := chemistry.standard_addition(fit))._asdict()
         said = (
-            f"The sample held {to_match(sample.value, sample.std, unit)}, std "
-            f"{to_match(sample.std, sample.std)} (95%: {to_match(sample.lower, sample.std)} to "
-            f"{to_match(sample.upper, sample.std)})."
+            f"The sample contains {to_match(sample.value, sample.std, unit)}, standard "
+            f"uncertainty {to_match(sample.std, sample.std)} (95%: "
+            f"{to_match(sample.lower, sample.std)} to {to_match(sample.upper, sample.std)})."
         )
     else:
         found["limits"] = (limits := chemistry.detection_limits(fit, **chances))._asdict()
         shown = (quantity(v, unit, 3) if v == v else "beyond the range" for v in limits)
-        said = "Limits of decision {}, detection {}, quantification {}.".format(*shown)
+        said = "Decision limit {}, detection limit {}, quantification limit {}.".format(*shown)
     if len(data):
         back = chemistry.back_calculated(fit, data.x, data.y, data.conditions)
         found |= {"r_squared": back.r_squared, "found": back.found, "recovery": back.recovery}

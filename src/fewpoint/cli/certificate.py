@@ -24,10 +24,17 @@ _details = options.together(
 @click.option("-o", "--output", required=True, metavar="NAME.html|.pdf|.json|.xml")
 @click.option("--as-found", metavar="CAL.json", help="The item's calibration before adjustment.")
 @click.option(
-    "--history", multiple=True, metavar="DATE=CAL.json", help="An earlier one; may be repeated."
+    "--history",
+    multiple=True,
+    metavar="DATE=CAL.json",
+    help="An earlier calibration. May be repeated.",
 )
-@click.option("--details", metavar="FILE.toml", help="Any of the options below, which override it.")
-@click.option("--logo", metavar="FILE.png", help="The laboratory's, as PNG or JPEG.")
+@click.option(
+    "--details",
+    metavar="FILE.toml",
+    help="A file with any of the options below. Options override it.",
+)
+@click.option("--logo", metavar="FILE.png", help="The laboratory's logo, as PNG or JPEG.")
 @_details
 def certificate(calibration: str, output: str, details: str | None, **given: Any) -> None:
     """Write a calibration certificate.

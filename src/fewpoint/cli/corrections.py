@@ -72,7 +72,9 @@ def _optional(option: click.Option) -> click.Parameter:
     type=click.Choice([option.opts[0][2:] for option in _SETTINGS if not option.required]),
     help="Put an option, such as step or prior, back to its default.",
 )
-@click.option("--thaw", is_flag=True, help="Give up a frozen curve, and fit its check points.")
+@click.option(
+    "--thaw", is_flag=True, help="Unfreeze a verified curve, and fit its check points too."
+)
 def change(path: str, reset: tuple[str, ...], thaw: bool, **values: Any) -> None:
     """Change a run's settings, with the options of `new`. Its measurements stay."""
     from fewpoint.amounts import in_own_units
@@ -91,7 +93,8 @@ def change(path: str, reset: tuple[str, ...], thaw: bool, **values: Any) -> None
     done = run.change(thaw=thaw, **run_arguments(dict(labels) | given, run.timing))
     outside = sum(m.outside for m in run.measurements)
     show.say(
-        show.change(done.settings, done.thawed) or "The run is like that already.",
+        show.change(done.settings, done.thawed)
+        or "Nothing was changed: the run has these settings already.",
         run.session.goal.said if {"goal", "units"} & set(done.settings) else "",
         *in_own_units(given, run.units)[1],
         "The units are renamed, and no number was converted. To convert the measurements, "
@@ -99,5 +102,5 @@ def change(path: str, reset: tuple[str, ...], thaw: bool, **values: Any) -> None
         f"Outside the range, and kept but not fitted: {counted(outside, 'measurement')}."
         * bool(outside),
         "The history and the count of iterations start again." * done.restarted,
-        f"Go on with `fewpoint next {as_typed(path)}`.",
+        f"Continue with `fewpoint next {as_typed(path)}`.",
     )

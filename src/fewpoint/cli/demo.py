@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the simulated noise.")
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="The seed of the simulated noise."
+)
 @options.results
 def demo(seed: int, output: str | None, plot: str | None) -> None:
     """Calibrate a simulated thermistor to ±0.1 °C."""
@@ -39,7 +41,7 @@ def demo(seed: int, output: str | None, plot: str | None) -> None:
     worst = abs(record.calibration.invert(sensor.curve(grid)).value - grid).max()
     show.say(
         "The simulation knows the true curve:",
-        f"this one is within {quantity(worst, '°C', 2)} of it everywhere.",
+        f"the fitted curve is within {quantity(worst, '°C', 2)} of it everywhere.",
     )
     show.say(_saving(beside_the_sweep(session, sensor, seed)))
     show.say(
@@ -72,7 +74,7 @@ def compare(
     output: str,
     **columns: Any,
 ) -> None:
-    """Set active against evenly spaced sampling, at equal counts.
+    """Compare recommended points with evenly spaced points.
 
     FILE is a recorded sweep. Without one, a simulated sensor is measured.
     """
@@ -99,9 +101,9 @@ def compare(
     )
     plots.save_figure(plots.comparison_figure(*found, unit), output)
     ahead = int((found.active < found.even).sum())
-    show.say(f"Active sampling is ahead at {ahead} of {len(found.counts)} counts. Wrote {output}.")
+    show.say(f"Active sampling is better at {ahead} of {len(found.counts)} counts. Wrote {output}.")
     if not file and rules == "default":
-        show.say("In a bath that takes 20 min to settle, to a goal of three noise stds:")
+        show.say("In a bath that takes 20 min to settle, with a goal of three times the noise:")
         show.say(_saving(comparison.race(SENSORS[sensor], model, runs)))
 
 

@@ -22,7 +22,9 @@ GOAL_NOT_MET = 3
 @click.command()
 @click.argument("path", metavar="RUN")
 @click.option(
-    "--replay", metavar="FILE", help="Answer from a recorded sweep, with its nearest unused row."
+    "--replay",
+    metavar="FILE",
+    help="Take each reading from the nearest unused row of a recorded sweep.",
 )
 @click.option("--bench", metavar="BENCH.toml", help="Measure with instruments, through PyVISA.")
 @click.option("--component", metavar="FILE.wasm", help="Let a WebAssembly component measure.")
@@ -30,7 +32,7 @@ GOAL_NOT_MET = 3
 @options.condition_columns
 @options.results
 def run(path: str, output: str | None, plot: str | None, **how: Any) -> None:
-    """Take a stored run to its end, by hand or with instruments.
+    """Measure until a run ends, by hand or with instruments.
 
     Without --replay, --bench or --component, it asks you for each reading. The exit status is 3
     if it ends without meeting the goal.
@@ -49,7 +51,7 @@ def run(path: str, output: str | None, plot: str | None, **how: Any) -> None:
     except (StoppedError, click.Abort, KeyboardInterrupt) as stop:
         kept = counted(sum(not m.excluded for m in stored.measurements), "measurement")
         show.say(f"\n{stop}".rstrip())
-        show.say(f"Stopped with {kept} saved. Repeat the command to go on from there.")
+        show.say(f"Stopped with {kept} saved. Repeat the command to continue.")
         raise SystemExit(GOAL_NOT_MET) from None
     record = record_of(stored)
     show.calibration(record)
@@ -67,7 +69,11 @@ def run(path: str, output: str | None, plot: str | None, **how: Any) -> None:
 
 @click.command("try")
 @click.argument("path", metavar="BENCH.toml")
-@click.option("--setup", is_flag=True, help="Also send setup and finish where nothing is set.")
+@click.option(
+    "--setup",
+    is_flag=True,
+    help="Also send the setup and finish commands of instruments that only read.",
+)
 def try_(path: str, setup: bool) -> None:
     """Try a bench file without moving anything.
 

@@ -10,15 +10,24 @@ from fewpoint.cli import options, show
 @click.command()
 @click.argument("calibration", metavar="CAL.json|PRIOR.json")
 @click.option("-o", "--output", required=True, metavar="NAME.h|.csv|.wasm|.bin")
-@click.option("--float", "precision", flag_value="float", help="Use float, whatever error it adds.")
 @click.option(
-    "--double", "precision", flag_value="double", help="Use double, even if float would do."
+    "--float", "precision", flag_value="float", help="Use float, even if it adds a large error."
+)
+@click.option(
+    "--double",
+    "precision",
+    flag_value="double",
+    help="Use double, even if float is precise enough.",
 )
 @click.option(
     "--product", metavar="PRIOR.json", help="Write the unit's coefficients for its header."
 )
-@click.option("--goal", help="From a prior, write a station that calibrates each unit to this.")
-@click.option("--points", type=int, help="The most that the station measures; 30 by default.")
+@click.option(
+    "--goal", help="From a prior, write a station that calibrates each unit to this goal."
+)
+@click.option(
+    "--points", type=int, help="The most points that the station measures; 30 by default."
+)
 @click.option("--step", type=options.NUMBER, help="The station sets the input only in these steps.")
 @click.option("--settings", metavar="A,B,...", help="The only inputs that the station can set.")
 def export(calibration: str, output: str, **given: Any) -> None:

@@ -22,13 +22,21 @@ if TYPE_CHECKING:
 @options.model
 @options.nominal
 @options.of_model
-@click.option("--monotonic/--no-monotonic", default=None, help="The curve never turns.")
+@click.option(
+    "--monotonic/--no-monotonic", default=None, help="The curve only rises, or only falls."
+)
 @click.option("--period", type=options.NUMBER, help="The readings wrap after this, such as 360.")
 @click.option("--x-period", type=options.NUMBER, help="The inputs wrap after this.")
 @options.prior
 @options.std_columns
 @options.amounts
-@click.option("--keep", type=int, multiple=True, metavar="LINE", help="Fit it, however far off.")
+@click.option(
+    "--keep",
+    type=int,
+    multiple=True,
+    metavar="LINE",
+    help="Fit this line, even if it is an outlier.",
+)
 @click.option("--exclude", type=int, multiple=True, metavar="LINE", help="Leave it out.")
 @options.condition_columns
 @click.option(
@@ -67,7 +75,7 @@ def fit(
     chosen = as_asked(options.select(file, **given), x_unit, y_unit)
     if nominal and names_a_difference(chosen.y.name):
         raise InputError(
-            f"--nominal is taken off the readings, but {chosen.y} seems to be a deviation "
+            f"--nominal is subtracted from the readings, but {chosen.y} seems to be a deviation "
             "already. Fit it without, and give --nominal to `fewpoint certificate`."
         )
     settings, said = in_own_units(settings, (x_unit or chosen.x.unit, y_unit or chosen.y.unit))
@@ -83,10 +91,10 @@ def fit(
     for note in record.notes:
         show.say(note)
     if record.calibration.wild or record.calibration.suspects:
-        show.say("To settle such a line yourself, add --keep LINE or --exclude LINE.")
+        show.say("To decide about such a line yourself, add --keep LINE or --exclude LINE.")
     for column in chosen.unused:
         if column.name.lower() == DIRECTION:
-            show.say(f"To tell hysteresis from noise, add --direction {column.number}.")
+            show.say(f"To separate hysteresis from noise, add --direction {column.number}.")
         elif column.unit == chosen.y.unit != chosen.x.unit and column.unit:
             show.say(f"{column} is not used. If it is another run, add --y {column.number}.")
     if record.calibration.misfit and nominal:
@@ -125,7 +133,7 @@ def _fit_json(record: "Record") -> dict[str, Any]:
 @click.argument("calibrations", nargs=-1, required=True, metavar="CAL.json...")
 @click.option("-o", "--output", required=True, metavar="PRIOR.json")
 def prior(calibrations: tuple[str, ...], output: str) -> None:
-    """Learn what earlier units of a product have in common.
+    """Learn a prior: what earlier units of a product have in common.
 
     A folder stands for the calibrations in it, or in the output of `fleet`.
     """

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1)
 @click.option("--y", "target", metavar="COLUMN", help="The column to predict.  [default: the last]")
 @click.option("--sheet", help="Which sheet of each workbook to read.")
-@click.option("--decimal", help="The decimal mark, where a table leaves it in doubt.")
+@click.option("--decimal", help="The decimal mark, if the table does not show it.")
 @click.option("--splits", type=click.IntRange(1), default=40, show_default=True)
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes the splits.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The seed of the splits."
+)
 @options.as_json
 def fly(
     files: tuple[str, ...],

@@ -14,9 +14,9 @@ SENSOR = click.Choice(["amplifier", "hall", "thermistor"])
 @click.command()
 @click.argument("sensor", type=SENSOR, default="thermistor")
 @click.option("-o", "--output", default="mock.toml", show_default=True, help="The bench file.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any free port.")
 def mock(sensor: str, output: str, port: int) -> None:
-    """Serve a simulated bench on this computer, to rehearse with."""
+    """Serve a simulated bench on this computer, for practice."""
     from fewpoint.bench.mock import MockBench
     from fewpoint.bench.simulated import SENSORS
 

@@ -75,8 +75,10 @@ def _by_name(name: str, metavar: str, parse: Callable[[str], Any], help: str) ->
 
 
 of_model = together(
-    _by_name("--start", "NAME=VALUE", parse_number, "Where to seek a formula's parameter."),
-    _by_name("--bounds", "NAME=LOW:HIGH", parse_bounds, "Its limits. Either may be left out."),
+    _by_name("--start", "NAME=VALUE", parse_number, "The start value of a formula's parameter."),
+    _by_name(
+        "--bounds", "NAME=LOW:HIGH", parse_bounds, "A parameter's limits. Either may be left out."
+    ),
     _by_name("--fixed", "NAME=VALUE", parse_number, "A parameter whose value is known."),
     click.option("--weights", help="1/x, 1/x^2, 1/y or 1/y^2, for poly:N or a formula."),
 )
@@ -97,7 +99,7 @@ def _amount(name: str, help: str, absent: float | None = None, bare: bool = Fals
 
 
 reference = _amount(
-    "--reference-std", "The reference's systematic std, in the input's unit.", 0.0, bare=True
+    "--reference-std", "The reference's standard uncertainty, in the input's unit.", 0.0, bare=True
 )
 resolution = _amount(
     "--resolution",
@@ -109,7 +111,7 @@ amounts = together(
     _amount("--x-resolution", "The step of the inputs, if rounded."),
     _amount(
         "--reference-std",
-        "The reference's systematic std, as 0.01 or '10 g'. Several add in quadrature.",
+        "The reference's standard uncertainty, as 0.01 or '10 g'. Several add in quadrature.",
         0.0,
     ),
 )
@@ -125,10 +127,12 @@ results = together(
 )
 table = together(
     column("--x", "The input's column, by name or number from 1."),
-    column("--y", "The reading's column. Repeat it for runs that lie side by side."),
+    column("--y", "The reading's column. Repeat it for several columns of readings."),
     click.option("--sheet", help="The sheet of a workbook, by name or number from 1."),
     click.option(
-        "--decimal", type=click.Choice([".", ","]), help="Needed only for numbers like 1,234."
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark. Needed only for numbers like 1,234.",
     ),
 )
 condition_columns = together(
@@ -136,9 +140,9 @@ condition_columns = together(
         "--condition",
         multiple=True,
         metavar="[NAME=]COLUMN",
-        help="A further input; may be repeated.",
+        help="A further input, such as temperature. May be repeated.",
     ),
-    column("--direction", "up or down, or 1 or -1."),
+    column("--direction", "The direction of the input: up or down, or 1 or -1."),
     column("--time", "When each row was taken."),
 )
 std_columns = together(
@@ -156,7 +160,7 @@ def _columns(name: str, help: str) -> Decorator:
 
 axes = _columns("--axes", "The columns of a sensor with several axes.")
 magnitude = click.option(
-    "--magnitude", type=NUMBER, help="The strength of the field in which a triad is turned."
+    "--magnitude", type=NUMBER, help="The strength of the field in which the sensor is turned."
 )
 inputs = _columns("--inputs", "The columns of the inputs that were applied to several axes.")
 known_axes = together(

@@ -18,19 +18,21 @@ _run = click.argument("path", metavar="RUN")
 @click.option("--range", nargs=2, type=options.NUMBER, metavar="LO HI")
 @options.magnitude
 @click.option("--dip", type=options.NUMBER, help="The field's dip in degrees, for a heading.")
-@click.option("--load", multiple=True, metavar="NAME=LO,HI", help="Each of several inputs.")
+@click.option(
+    "--load", multiple=True, metavar="NAME=LO,HI", help="The range of one of several inputs."
+)
 @click.option(
     "--goal",
     required=True,
-    help='A new reading\'s std (0.01), a tolerance at 95% ("+-0.1 C"), or '
+    help='A standard uncertainty (0.01), a tolerance at 95% ("+-0.1 C"), or '
     "low, moderate, high, max.",
 )
 @options.model
 @options.nominal
 @options.of_model
 @options.prior
-@click.option("--x-name", default="input", help="What the reference sets.")
-@click.option("--y-name", default="reading", help="What the sensor gives.")
+@click.option("--x-name", default="input", help="The name of the input.")
+@click.option("--y-name", default="reading", help="The name of the reading.")
 @click.option("--x-unit", default="")
 @click.option("--y-unit", default="")
 @options.amounts
@@ -39,7 +41,7 @@ _run = click.argument("path", metavar="RUN")
 )
 @click.option("--settings", metavar="A,B,...", help="The only inputs that can be set.")
 @click.option("--include", metavar="A,B,...", default="", help="Inputs that must be measured.")
-@click.option("--log", is_flag=True, help="The range spans decades.")
+@click.option("--log", is_flag=True, help="Use a logarithmic input axis.")
 @click.option(
     "--condition",
     multiple=True,
@@ -50,10 +52,10 @@ _run = click.argument("path", metavar="RUN")
     "--settle", multiple=True, metavar="[NAME=]TIME", help='The wait after a move: "20 min".'
 )
 @click.option("--travel", multiple=True, metavar="[NAME=]TIME", help="The time to cross the range.")
-@click.option("--read-time", metavar="TIME", help="That of one reading. By default 1 s.")
+@click.option("--read-time", metavar="TIME", help="The time for one reading. By default 1 s.")
 @click.option("--batch", type=int, default=3, show_default=True, help="Points per iteration.")
 @click.option("--max-iterations", type=int, default=50, show_default=True)
-@click.option("--seed", type=int, default=0, help="For drawing check points.")
+@click.option("--seed", type=int, default=0, help="The seed for random check points.")
 @options.rules
 def new(path: str, **given: Any) -> None:
     """Start a stored run."""
@@ -66,8 +68,8 @@ def new(path: str, **given: Any) -> None:
     else:
         _new_of_one_axis(path, options.for_one_axis(given))
     show.say(
-        f"Started {path}. Be guided through it with `fewpoint run {as_typed(path)}`, "
-        f"or see where to measure with `fewpoint next {as_typed(path)}`."
+        f"Started {path}. `fewpoint run {as_typed(path)}` asks for each reading, and `fewpoint "
+        f"next {as_typed(path)}` lists the next points."
     )
 
 
@@ -81,8 +83,9 @@ def _new_of_one_axis(path: str, given: dict[str, Any]) -> None:
         show.say(f"The first sweep should take {duration(session.seconds(session.route()))}.")
     else:
         show.say(
-            "No times were given, so moves count as free and the run takes the fewest readings.",
-            f"If moves are slow, say so: `fewpoint change {as_typed(path)} --settle 20min`.",
+            "No times were given, so the run takes the fewest readings.",
+            f"If the input settles slowly, give that time: `fewpoint change {as_typed(path)} "
+            "--settle 20min`.",
         )
 
 
@@ -175,14 +178,14 @@ def import_table(path: str, file: str, **columns: Any) -> None:
     total = len(run.measurements)
     show.say(
         f"The run now holds {counted(total, 'measurement')}.",
-        f"Go on with `fewpoint next {as_typed(path)}`.",
+        f"Continue with `fewpoint next {as_typed(path)}`.",
     )
 
 
 @click.command()
 @_run
 def undo(path: str) -> None:
-    """Take back the latest measurement. It stays on the record."""
+    """Undo the latest measurement. It stays on the record."""
     from fewpoint.files.runs.run import open_run
 
     show.say(f"Measurement {open_run(path).undo()} is undone.")
@@ -204,12 +207,12 @@ def exclude(path: str, number: int, reason: str) -> None:
 @_run
 @click.argument("number", type=int)
 def keep(path: str, number: int) -> None:
-    """Fit a measurement that looks like an outlier, because you know it to be sound."""
+    """Fit a measurement that looks like an outlier, but is correct."""
     from fewpoint.files.runs.run import Run, open_run
 
     if not isinstance(run := open_run(path), Run):
         raise InputError(
-            "keep does not apply to several axes: a disturbed reading cannot be forced into the "
+            "keep does not apply to several axes: an outlier cannot be forced into the "
             "fit. Measure it again, and record that with `fewpoint add`."
         )
     run.keep(number)
@@ -218,9 +221,11 @@ def keep(path: str, number: int) -> None:
 
 @click.command()
 @_run
-@click.option("--points", type=int, help="How many. The default, 59, gives 95% confidence.")
+@click.option(
+    "--points", type=int, help="How many check points. The default, 59, gives 95% confidence."
+)
 def verify(path: str, points: int | None) -> None:
-    """Freeze the curve, and go on to random check points."""
+    """Freeze the curve, and test it at random check points."""
     from fewpoint.files.runs.run import Run
 
     run = Run(path)

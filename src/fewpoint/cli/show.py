@@ -60,7 +60,7 @@ def selection(chosen: "Selection", file: str) -> None:
     for line, reason in chosen.left_out[:_MOST_LINES]:
         say(left_out_note(line, reason))
     if rest := chosen.left_out[_MOST_LINES:]:
-        say(f"So are lines {listed([line for line, _ in rest], 10)}.")
+        say(f"Also left out: lines {listed([line for line, _ in rest], 10)}.")
 
 
 def calibration(record: "Record") -> None:
@@ -89,7 +89,9 @@ def points(asked: Iterable["Recommendation"], unit: str) -> list[str]:
 
 def change(settings: dict[str, Any], thawed: bool) -> str:
     said = [f"Changed {name} to {_setting(value)}." for name, value in settings.items()]
-    return " ".join(said + ["Thawed the curve, so its check points are now fitted."] * thawed)
+    return " ".join(
+        said + ["The curve is no longer frozen, so its check points are now fitted."] * thawed
+    )
 
 
 def _setting(value: Any) -> str:

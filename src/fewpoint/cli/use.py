@@ -71,8 +71,14 @@ def predict(
 @options.axes
 @options.condition_columns
 @click.option("--mean", is_flag=True, help="The readings are repeats of one input.")
-@click.option("--reading-std", type=options.NUMBER, help="The std of one reading, if it is known.")
-@click.option("--tare", type=options.NUMBER, help="A reading whose value is taken off each result.")
+@click.option(
+    "--reading-std",
+    type=options.NUMBER,
+    help="The standard deviation of one reading, if it is known.",
+)
+@click.option(
+    "--tare", type=options.NUMBER, help="A reading whose value is subtracted from each result."
+)
 @options.at
 @_coverage
 @click.option("-o", "--output", metavar="FILE.csv", help="Write every result to a table.")
@@ -174,7 +180,7 @@ def _sentence(result: dict[str, Any], record: "Record", coverage: float) -> str:
     reading = quantity(result["reading"], y_unit, 10)
     if not result["solutions"]:
         return f"{reading}: no input in or near the calibrated range gives this reading."
-    outside = "" if result["in_range"] else " OUTSIDE the calibrated range, so not to be relied on."
+    outside = "" if result["in_range"] else " OUTSIDE the calibrated range, so it is not reliable."
     if result["reading"] in record.calibration.curve.rails and not result["unique"]:
         inputs = " to ".join(quantity(x, x_unit, 5) for x in result["solutions"][:2])
         return f"{reading}: CLIPPED, so any input from {inputs}, or beyond the range."
@@ -187,7 +193,10 @@ def _sentence(result: dict[str, Any], record: "Record", coverage: float) -> str:
         return f"{reading}: AMBIGUOUS, {inputs}; {why}.{outside}"
     band = f"{to_match(result['lower'], std)} to {to_match(result['upper'], std)}"
     value = to_match(result["value"], std, x_unit)
-    return f"{reading}: {value}, std {to_match(std, std)} ({100 * coverage:g}%: {band}).{outside}"
+    return (
+        f"{reading}: {value}, standard uncertainty {to_match(std, std)} ({100 * coverage:g}%: "
+        f"{band}).{outside}"
+    )
 
 
 @click.command()
@@ -198,12 +207,17 @@ def _sentence(result: dict[str, Any], record: "Record", coverage: float) -> str:
 @options.known_axes
 @options.condition_columns
 @click.option(
-    "--by", metavar="COLUMN", help="Judge each value of this column, such as a day, apart."
+    "--by", metavar="COLUMN", help="Check each value of this column, such as a day, separately."
 )
 @click.option(
-    "--history", multiple=True, metavar="DATE=CAL.json", help="An earlier one; may be repeated."
+    "--history",
+    multiple=True,
+    metavar="DATE=CAL.json",
+    help="An earlier calibration. May be repeated.",
 )
-@click.option("--calibrated", metavar="DATE", help="That of CAL.json, unless a run recorded it.")
+@click.option(
+    "--calibrated", metavar="DATE", help="The date of CAL.json, unless a run recorded it."
+)
 @options.at
 @click.option("--plot", metavar="FILE.png", help="Draw the history's drift.")
 @options.as_json
@@ -264,27 +278,26 @@ def check(
     else:
         show.selection(chosen, file)
         _say_missing(record, held | chosen.columns)
+        show.say(
+            "The calibration still holds."
+            if holds
+            else "The calibration failed the check. Find the cause, or calibrate again."
+        )
         by = chosen.columns["by"].name if "by" in chosen.columns else ""
         for group, rows, found in groups:
             name = "" if group is None else f"{by} {quantity(group, digits=10)}: "
             _show_check(name, found, chosen.lines[rows], record.units[1])
         if beyond := sum(int((~found.in_range).sum()) for _, _, found in groups):
             show.say(f"{beyond} of the points lie outside the calibrated range.")
-        show.say(
-            "The calibration still holds."
-            if holds
-            else "The calibration failed the check. Find the cause, or calibrate again."
-        )
     if not holds:
         raise SystemExit(NOT_HELD)
 
 
 def _show_check(name: str, found: "Check", lines: "Indices", unit: str) -> None:
     shifted = ", and the readings have shifted together" * found.shifted
-    show.say(
-        name + ("holds" if found.holds else "does NOT hold"),
-        f"({found.outside.sum()} of {len(lines)} outside their limits{shifted})",
-    )
+    outside = f"{found.outside.sum()} of {len(lines)} points are outside their limits{shifted}"
+    verdict = "holds" if found.holds else "does NOT hold"
+    show.say(f"{name}{verdict} ({outside})" if name else f"{outside}.")
     for at in found.outside.nonzero()[0]:
         error, limit = quantity(found.error[at], unit), quantity(found.limit[at], unit)
-        show.say(f"  line {lines[at]} is off by {error}; its limit is ±{limit}")
+        show.say(f"  line {lines[at]} has a residual of {error}; its limit is ±{limit}")

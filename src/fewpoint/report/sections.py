@@ -95,7 +95,10 @@ def _results_table(request: Request, results: Results) -> Block:
     columns.append((heading("U", y_unit), rounded(expanded, expanded)))
     if not meaning.is_difference:
         columns.append((heading("U of input", x_unit), rounded(of_input, of_input)))
-        notes.append("U of input is that of an input found from one reading with the curve.")
+        notes.append(
+            "U of input is the expanded uncertainty of an input that is calculated from one "
+            "reading."
+        )
         if np.isnan(of_input).any():
             notes.append("A dash marks where the measured curve does not determine the input.")
     columns.append(("k", [f"{factor:.2f}" for factor in results.coverage_factor]))
@@ -160,9 +163,9 @@ def _budget_blocks(request: Request, results: Results) -> list[Block]:
     )
     if len(request.record.data):
         rule += (
-            " The U of a measured point has the same lines, but for the curve, lack of fit, "
-            "later drift "
-            "and the spread due to any condition that the point states, such as its direction."
+            " The U of a measured point has the same lines, except for the curve, lack of fit, "
+            "later drift and the spread due to any condition that the point states, such as its "
+            "direction."
         )
     explained: list[Column] = [
         ("Source", list(labels.values())),
@@ -188,8 +191,9 @@ def _drift_blocks(request: Request, steps: list[dict[str, Any]]) -> list[Block]:
         (heading("Per year", y_unit), rounded(rate, np.abs(rate))),
     ]
     note = (
-        "Changes of the fitted curve, taking the item as not adjusted between calibrations. U is "
-        "from the two curves and their references' stated standard uncertainties."
+        "Changes of the fitted curve, assuming that the item was not adjusted between "
+        "calibrations. U is from the two curves and their references' stated standard "
+        "uncertainties."
     ) + " The last is to the item as found." * bool(request.as_found)
     return [
         table(columns, note, (0, 1)),
@@ -238,9 +242,10 @@ def _history_blocks(record: Record) -> list[Block]:
         "Goal met": ["yes" if step.goal_met else "no" for step in steps],
     }
     note = (
-        "Mean, P95 and Max describe the std of a new reading over the range, in "
-        f"{record.units[1] or 'its own unit'}. Reached and Goal are in the terms of the goal, "
-        f"{record.goal}. A goal counts as met only once the stopping rule confirms it."
+        "Mean, P95 (95th percentile) and Max describe the standard uncertainty of a new reading "
+        f"over the range, in {record.units[1] or 'its own unit'}. Reached and Goal are in the "
+        f"terms of the goal, {record.goal}. A goal counts as met only once the stopping rule "
+        "confirms it."
     ) + " Earlier iterations are in the JSON certificate." * (len(steps) < len(record.history))
     figure = {"figure": "history", "caption": "Convergence toward the goal."}
     return [figure] * (len(steps) > 1) + [table(list(columns.items()), note)]
@@ -259,7 +264,7 @@ def _excluded_blocks(record: Record, excluded: list[dict[str, Any]]) -> list[Blo
         (heading(record.names[1], record.units[1]), cells("y")),
         ("Reason", [point["reason"] for point in points]),
     ]
-    note = "These points play no part in the table of measurements or in any decision."
+    note = "These points are not used in the table of measurements or in any decision."
     if len(points) < len(excluded):
         note += (
             f" These are the first {len(points)} of {len(excluded)}; the JSON certificate has all."

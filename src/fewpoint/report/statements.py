@@ -32,8 +32,8 @@ def span(ends: Any, unit: str, digits: int = 10) -> str:
 
 
 _UNCHECKED = (
-    "The fit is exact, so neither noise nor shape was checked. U holds only what was stated, and "
-    "the readings' last digit."
+    "The fit is exact, so neither noise nor shape was checked. U includes only the stated "
+    "uncertainties and the resolution of the readings."
 )
 
 
@@ -59,7 +59,7 @@ def alerts(request: Request) -> list[str]:
         found.append("This unit is unlike the earlier units of its product.")
     if not request.meaning.is_difference:
         if budget.is_flat(fit):
-            found.append("The curve is flat, so a reading cannot be turned back into an input.")
+            found.append("The curve is flat, so a reading cannot be converted to an input.")
         elif turns := fit.turning_points:
             first = quantity(turns[0], record.units[0], 4)
             where = f"at {first}" if len(turns) == 1 else f"{len(turns)} times, first at {first}"
@@ -71,11 +71,15 @@ def alerts(request: Request) -> list[str]:
     if from_scatter and fit.residual_std <= rounding and not _step(request):
         found.append("The readings show no scatter, and no resolution was given: U is too small.")
     if not len(record.data):
-        found.append("The record holds no measurements. The fit's range stands in for theirs.")
+        found.append(
+            "The record holds no measurements. The range of the fit is given instead of the "
+            "measured range."
+        )
     if not request.has_errors and named_difference(record):
         found.append(
             f"If “{record.names[1]}” is a deviation from a nominal curve, U is too small: without "
-            "that curve, the reference's uncertainty cannot be carried over."
+            "that curve, the reference's uncertainty cannot be converted to the unit of the "
+            "reading."
         )
     if not (request.reference_std or request.lines):
         found.append("No systematic uncertainty was given for the reference, so U leaves it out.")
@@ -99,7 +103,7 @@ def _about_readings(request: Request) -> list[str]:
 
     kept = "Kept in the results" + " and in the decision" * request.judged
     for rows, why in (
-        (taken.far, "though far from the trend of the other readings"),
+        (taken.far, "although it is an outlier"),
         (taken.unexplained, "since no reason was given for excluding it from the fit"),
     ):
         if rows.any():
@@ -113,9 +117,9 @@ def _about_readings(request: Request) -> list[str]:
     if unread := len(taken.set_aside) - len(aside):
         found.append(f"Not used: {counted(unread, 'row')} of the source. See Excluded points.")
     if not len(record.data) and (far := len(record.calibration.wild)):
-        found.append(f"The fit found {counted(far, 'reading')} far from the trend of the others.")
+        found.append(f"The fit found {counted(far, 'outlier')}.")
     if clipped := record.calibration.diagnostics.clipped:
-        found.append(f"{clipped} readings are at the end of what the item can show.")
+        found.append(f"{clipped} readings are clipped at the limit of the item's output.")
     return found
 
 
@@ -124,8 +128,8 @@ def stop(record: Record) -> str:
     if record.missed_goal:
         return _STOPS[record.outcome].format(record.goal)
     return (
-        f"The run met its goal of {record.goal}. That takes no account of any uncertainty given "
-        "only for this certificate."
+        f"The run met its goal of {record.goal}. That does not include any uncertainty that was "
+        "given only for this certificate."
     )
 
 
@@ -138,9 +142,9 @@ def measurements(request: Request) -> str:
         said.append(f"The nominal reading is that of {request.nominal.title}.")
     if request.meaning.is_difference:
         sign = "the negative of " * (request.meaning is Meaning.CORRECTION)
-        said.append(f"The error, reading less {nominal}, is {sign}“{request.record.names[1]}”.")
+        said.append(f"The error, reading minus {nominal}, is {sign}“{request.record.names[1]}”.")
     elif request.has_errors:
-        said.append(f"The error is the reading less {nominal}.")
+        said.append(f"The error is the reading minus {nominal}.")
     if request.errors_of_input:
         said.append("It is given as the change of input that would cause it on the nominal curve.")
     said.append(
@@ -155,17 +159,18 @@ def meaning(request: Request) -> str:
     if request.nominal and request.meaning is not Meaning.INDICATION:
         return (
             f"The table gives the fitted value of {y} at each value of {x}. The correction is the "
-            "nominal reading less the item's: add it to a reading before using the nominal curve."
+            "nominal reading minus the item's reading: add it to a reading before using the "
+            "nominal curve."
         )
     return {
         Meaning.SIGNAL: f"The table gives the reading, {y}, to expect at each value of {x}. The "
         "two are not taken to be the same quantity, so there is no correction to add: convert a "
         "reading as shown under Equations.",
         Meaning.INDICATION: f"The item's reading, {y}, is taken to indicate the reference value, "
-        f"{x}. The correction is the reference value less the reading: add it to the reading.",
-        Meaning.CORRECTION: f"{y} is taken to be the correction itself, the reference value less "
-        f"the item's indication, at each value of {x}: add it to the indication.",
-        Meaning.ERROR: f"{y} is taken to be the item's indication less the reference value, at "
+        f"{x}. The correction is the reference value minus the reading: add it to the reading.",
+        Meaning.CORRECTION: f"{y} is taken to be the correction itself, the reference value "
+        f"minus the item's indication, at each value of {x}: add it to the indication.",
+        Meaning.ERROR: f"{y} is taken to be the item's indication minus the reference value, at "
         f"each value of {x}. The correction is its negative: add that to the indication.",
     }[request.meaning]
 
@@ -183,7 +188,7 @@ def coverage_factor(request: Request, results: budget.Results) -> str:
         "annex G). The lines that come from the scatter of the readings count as one term."
     )
     if (results.coverage_factor == budget.check_factor(request.record.calibration)).any():
-        said += " Where they call for more, k comes from the check points."
+        said += " Where it is larger, k comes from the check points."
     if request.capability:
         said += f" U is never less than the laboratory's best capability, {request.capability}."
     return said
@@ -201,19 +206,19 @@ def guarantee(request: Request) -> str:
     if budget.guarantee(request) is Guarantee.MODEL:
         why = "No complete set of check points confirms it."
         if checked:
-            why = f"The {checked} check points were scored with other conditions given than here."
+            why = f"The {checked} check points were evaluated under other conditions."
         return (
             "Within the measured range, about 95% of new readings should lie within ±U of the "
-            f"curve, if it and its account of the scatter are adequate. {why}"
+            f"curve, if the models of the curve and of the noise are adequate. {why}"
         )
     sure = checked >= rows_needed(COVERAGE, CHECK_CONFIDENCE)
-    how = "with 95% confidence" if sure else "on average over runs, though this run may fall short"
+    how = "with 95% confidence" if sure else "on average over runs, but this run may hold fewer"
     return (
-        f"The curve was tested at {checked} check points, drawn at random after it was "
-        f"fixed. They call for k of at least {budget.check_factor(fit):.2f}. Whatever the "
-        f"model, the band of ±U holds at least 95% of new readings taken as those were, {how}. "
-        "That is a share over the whole range, not a promise at each input, and it cannot reveal "
-        "an error of the reference."
+        f"The curve was tested at {checked} check points, drawn at random after it was fixed. "
+        f"They need k of at least {budget.check_factor(fit):.2f}. For any model, the band of ±U "
+        f"holds at least 95% of new readings that are taken in the same way, {how}. This applies "
+        "to the whole range, and not to each input. Check points cannot show an error of the "
+        "reference."
     )
 
 
@@ -233,17 +238,20 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
     elif record.data.y_std is not None:
         noise = "The uncertainties stated with the readings, raised if the scatter is larger"
     if not fit.diagnostics.residual_dof:
-        kind, noise = "B", "Only what was stated, since an exact fit shows no scatter"
+        kind, noise = "B", "Only the stated uncertainties, since an exact fit shows no scatter"
     lines = {
         "curve": (kind, "The covariance of the fitted curve."),
         "noise": (
             kind,
             noise + ", pooled with that of earlier units" * fit.diagnostics.uses_prior + ".",
         ),
-        "lack_of_fit": ("A", "What the curve may miss, beyond the noise; 0 where none was found."),
+        "lack_of_fit": (
+            "A",
+            "The error of the curve's shape, beyond the noise; 0 where none was found.",
+        ),
         "reference": ("", "Not given, and so left out."),
-        "resolution": ("", "Not given. It counts only as far as it shows in the scatter."),
-        "hysteresis": ("", "Not evaluated: the fit does not tell rising from falling readings."),
+        "resolution": ("", "Not given. It is included only as a part of the scatter."),
+        "hysteresis": ("", "Not evaluated: the fit does not separate rising and falling readings."),
         "drift": ("", "None was fitted for the time of the measurements."),
     }
     if request.reference_std:
@@ -258,7 +266,10 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
     if fit.visit_std:
         lines["visit"] = "A", "The error that the readings at one set point share."
     known = {
-        DIRECTION: ("hysteresis", "Half the gap between rising and falling, and its uncertainty."),
+        DIRECTION: (
+            "hysteresis",
+            "Half the difference between rising and falling, and its uncertainty.",
+        ),
         TIME: ("drift", "The spread due to drift while measuring."),
     }
     fitted = [effect.name for effect in fit.effects]
@@ -309,18 +320,18 @@ def method(record: Record) -> str:
     elif formula := fit.formula:
         how = f"the formula {formula.equation}, fitted by least squares"
     elif fit.diagnostics.uses_prior:
-        how = "a Bayesian fit that also draws on earlier units of the product"
+        how = "a Bayesian fit that also uses earlier units of the product"
     elif fit.diagnostics.alpha:
         how = f"a Bayesian fit on the {fit.model} basis, with automatic relevance determination"
     else:
         how = "an average of Bayesian linear models, weighted by their evidence"
     rows = counted(fit.rows - len(fit.wild) * (not fit.diagnostics.wild_kept), "measurement")
-    said = [f"The curve is {how}. It rests on {rows} of this item."]
+    said = [f"The curve is {how}. It is based on {rows} of this item."]
     if weights := fit.diagnostics.weights:
         said.append(f"They are weighted by {weights}.")
     if far := len(fit.wild):
         fate = "It includes" if fit.diagnostics.wild_kept else "It leaves out"
-        said.append(f"{fate} {counted(far, 'reading')} far from the trend of the others.")
+        said.append(f"{fate} {counted(far, 'outlier')}.")
     # Far, clipped and check readings are told of elsewhere.
     rest = replace(fit, check_scores=()).with_diagnostics(wild=(), suspects=(), clipped=0)
     return " ".join(said + replace(record, calibration=rest).notes)

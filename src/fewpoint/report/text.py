@@ -63,7 +63,7 @@ def _compensation(record: Record, conditions: list[Variable]) -> list[tuple[str,
     band, without = fit.interval(x, conditions=given), fit.interval(x)
     rows = [
         ("95% band", f"{_widths(band, unit)}, with {names} supplied (guarantee: {band.guarantee})"),
-        ("", f"{_widths(without, unit)}, without"),
+        ("", f"{_widths(without, unit)}, without {names}"),
     ]
     for effect in fit.effects:
         if effect.matters and effect.span_coefficient and effect.name not in (DIRECTION, TIME):
@@ -71,7 +71,10 @@ def _compensation(record: Record, conditions: list[Variable]) -> list[tuple[str,
                 quantity(100 * c) for c in (effect.zero_coefficient, effect.span_coefficient)
             )
             rows.append(
-                (f"Per unit of {effect.name}", f"zero {zero}% and span {span}%, of the span")
+                (
+                    f"Per unit of {effect.name}",
+                    f"the zero changes by {zero}% of the span, and the span by {span}%",
+                )
             )
     varied = all(effect.levels != 1 for effect in fit.effects)
     if varied and len(data := data.without(fit.diagnostics.left_out) if len(data) else data):
@@ -121,5 +124,6 @@ class Outlook:
         if prospect.verdict != "unachievable":
             return prospect.message
         return (
-            f"{prospect.message} Go on measuring: what looks like noise may be a bend in the curve."
+            f"{prospect.message} Continue to measure: with more points, the estimate of the noise "
+            "may become smaller."
         )

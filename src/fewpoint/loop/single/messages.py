@@ -21,8 +21,8 @@ _MOST_SHOWN = 10
 _MOST_SETTINGS = 30
 _ENOUGH_LEVELS = 4
 DEAD = (
-    "The sensor does not respond: over the whole range its reading moves no more than its noise, "
-    "so no reading tells the input. Check its power, its wiring and the channel that is read."
+    "The sensor does not respond: over the whole range, its reading changes no more than its "
+    "noise. Check its power, its wiring and the channel that is read."
 )
 
 
@@ -31,13 +31,13 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
     if state.bench.repeats > 1:
         spent = duration(state.bench.seconds(state.taken))
         after = f"{spent} at {counted(len(state.visits), 'set point')}"
-    measure = "the 95% band is" if goal.kind == "tolerance" else "a new reading's std is"
+    measure = "the 95% band is" if goal.kind == "tolerance" else "the standard uncertainty is"
     reached = f"{measure} {goal.show(found.precision)}"
     if goal.of_input and found.precision > np.ptp(fit.range):
-        reached = "the curve is flat in places, where a reading does not fix the input"
+        reached = "the curve is flat in places, where a reading does not determine the input"
     if supplied := " and ".join(fit.fitted_among(dict.fromkeys(state.known))):
         reached += f" with {supplied} supplied"
-    standing = f"{reached}, against a goal of {goal.show(found.goal)}"
+    standing = f"{reached}, and the goal is {goal.show(found.goal)}"
     match outcome:
         case Outcome.PRECISION_MET:
             return f"Goal met after {after}: {standing}. {_ready(state)}"
@@ -49,23 +49,21 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
         case Outcome.NOISE_FLOOR_HIT:
             cause = floor_cause(found.goal, found.noise, found.reference, goal.show)
             return (
-                f"Goal not met after {after}: {standing}, and {cause}. More points will not help. "
-                f"{_remedy(found, fit)}, or loosen the goal with {_change('--goal G')}."
+                f"Goal not met after {after}: {standing}. More points will not help, because "
+                f"{cause}. {_remedy(found, fit)}, or loosen the goal with {_change('--goal G')}."
             )
         case Outcome.MODEL_LIMIT_HIT:
             return (
-                f"Goal not met after {after}: the {fit.model} model cannot follow the data, so "
-                f"{standing}, though noise is only {goal.show(found.noise)}. Fit these "
-                "measurements with a richer model, or the default: "
-                f"{_change('--model default', fit)}."
+                f"Goal not met after {after}: the {fit.model} model cannot follow the data. The "
+                f"noise is only {goal.show(found.noise)}, but {standing}. Use a model with more "
+                f"terms, or the default: {_change('--model default', fit)}."
             )
         case Outcome.MAX_ITERATIONS_REACHED if fit.check_scores:
             return f"Goal not confirmed by the check points: {standing}. {_after_checks(fit)}"
         case Outcome.MAX_ITERATIONS_REACHED:
             return (
-                f"The run ended after {after} with the goal not confirmed: {standing}. "
-                f"Allow more iterations with {_change('--max-iterations N')}, or use the "
-                "calibration with the band that it has."
+                f"Goal not confirmed after {after}: {standing}. Allow more iterations with "
+                f"{_change('--max-iterations N')}, or use the calibration with this uncertainty."
             )
     confirm = " More points must confirm that." * (found.precision <= found.goal)
     return f"After {after}, {standing}.{confirm}"
@@ -88,9 +86,9 @@ def _ready(state: State) -> str:
         gap = quantity(np.diff(levels).max(), fit.units[0], 2)
         if state.limits.input.log:
             gap = f"a factor of {quantity((levels[1:] / levels[:-1]).max(), digits=2)}"
-        said.append(f"Set points lie up to {gap} apart, and a narrower fault would go unseen.")
+        said.append(f"Set points are up to {gap} apart, so a narrower defect cannot be detected.")
     ready = (
-        "Use the calibration only as it was measured."
+        "Use the calibration only under the conditions that were measured."
         if unfitted
         else "The calibration is ready to use."
     )
@@ -102,22 +100,19 @@ def untested(name: str, values: Array) -> str:
         return "Hysteresis is untested: the input was reached from one side only."
     if not np.ptp(values):
         return f"{name} is untested: it stayed at {quantity(values[0], digits=6)}."
-    return (
-        f"{name} is untested: it moved in step with the input, or on too few rows to tell from it."
-    )
+    return f"{name} is untested: it changed together with the input, or in too few rows."
 
 
 def _after_checks(fit: Calibration) -> str:
     scores = np.array(fit.check_scores)
     if fdtrc(len(scores), min(fit.dof, 1e6), np.mean(scores**2)) < 0.01:
         return (
-            "They lie further from the curve than its uncertainty allows, so the sensor or the rig "
-            "may have changed. Find the cause, and start a new run."
+            "They lie further from the curve than its uncertainty allows, so the sensor or the "
+            "setup may have changed. Find the cause, and start a new run."
         )
     return (
-        "They agree with the curve, so use it with this band, or go on to a tighter goal with "
-        f"{_change('--goal G', fit)} and verify again: a band that holds whatever the model is "
-        "usually wider."
+        "They agree with the curve, but a verified band is usually wider. Use this band, or set "
+        f"a smaller goal with {_change('--goal G', fit)} and verify again."
     )
 
 
@@ -130,8 +125,8 @@ def only_inputs(inputs: Array) -> list[str]:
     if not len(inputs):
         return []
     return [
-        "The points asked for are being answered at inputs that were measured before. If only "
-        f"those can be set, have the run plan on them: {_change(_settings(inputs))}."
+        "The new measurements repeat earlier inputs, and are not at the recommended points. If "
+        f"only those inputs can be set, name them: {_change(_settings(inputs))}."
     ]
 
 
@@ -175,10 +170,10 @@ def _remedy(found: Verdict, fit: Calibration) -> str:
             effect.name in (DIRECTION, TIME)
             and fit.errors.conditions[effect.name].stds.max() > fit.noise_std
         ):
-            return "Let the rig warm up" if effect.name == TIME else "Approach from one side"
+            return "Let the setup warm up" if effect.name == TIME else "Approach from one side"
     if fit.visit_std > fit.noise_std:
-        return "Let each set point settle for longer, steady the reference"
-    return "Average several readings per measurement, quieten the rig"
+        return "Let each set point settle for longer, use a more stable reference"
+    return "Average several readings per measurement, reduce the noise"
 
 
 def notes(
@@ -193,12 +188,12 @@ def notes(
         named = [outliers[row] for row in rows if row in outliers]
         found += [words(f"{label} {number}", m, fit) for number, m in named[:_MOST_SHOWN]]
         if rest := [number for number, _ in named[_MOST_SHOWN:]]:
-            found.append(f"The same goes for {len(rest)} more: {_listed(rest)}.")
+            found.append(f"This also applies to {len(rest)} more: {_listed(rest)}.")
     if clipped := fit.diagnostics.clipped:
         rails = " and ".join(quantity(r, units[1], 10) for r in fit.curve.rails if math.isfinite(r))
         found.append(
-            f"{clipped} readings are clipped at {rails}. They only bound the curve, and such a "
-            "reading gives no single input."
+            f"{clipped} readings are clipped at {rails}. The fit uses them only as limits, and "
+            "such a reading gives no single input."
         )
     if jump := fit.diagnostics.wrap:
         period = quantity(jump, digits=2 if abs(jump - 360) < 5 else 4)
@@ -211,7 +206,7 @@ def notes(
         for effect in fit.effects
     ]
     if fit.odd:
-        found.append("This unit is unlike the earlier ones, so it must stand on its own data.")
+        found.append("This unit is unlike the earlier ones, so only its own measurements are used.")
     if (time := fit.diagnostics.autocorrelation_time) > 2:
         found.append(
             f"Errors vary slowly from row to row, so the {fit.rows} rows count as about "
@@ -238,18 +233,18 @@ def _listed(numbers: list[int]) -> str:
 def _wild(name: str, wild: Measurement, fit: Calibration, fate: str = "") -> str:
     kept = fit.diagnostics.wild_kept
     fate = fate or (
-        "Plain least squares fits it all the same" if kept else "It is left out of the fit"
+        "Ordinary least squares still includes it" if kept else "It is left out of the fit"
     )
     if not fit.range[0] <= wild.x <= fit.range[1]:
-        return f"{name} is an outlier: {_pair(wild, fit)}, as if the input were mistyped. {fate}."
+        return f"{name} is an outlier: {_pair(wild, fit)}, so the input may be mistyped. {fate}."
     expected = quantity(float(fit.curve.mean(np.array([wild.x]))[0]), fit.units[1], 5)
     return f"{name} is an outlier: {_pair(wild, fit)}, where the curve has {expected}. {fate}."
 
 
 def _suspect(name: str, suspect: Measurement, fit: Calibration) -> str:
     return (
-        f"{name} is a possible outlier: {_pair(suspect, fit)} may be a mistake or real, and the "
-        "band allows for both."
+        f"{name} is a possible outlier: {_pair(suspect, fit)} may be a mistake or a real feature "
+        "of the curve. The band covers both cases."
     )
 
 
@@ -263,7 +258,7 @@ def _effect(effect: Effect, units: Units, shape_is_known: bool) -> str:
     usual, most = (quantity(v, units[1], 2) for v in (effect.change, effect.largest_change))
     size = f"{usual} on average ({in_input} of input) and {most} at most"
     if effect.name == DIRECTION:
-        doubt = "" if effect.matters else ", which chance could also explain"
+        doubt = "" if effect.matters else ", but this may be only noise"
         return f"Hysteresis: rising and falling readings differ by {size}{doubt}."
     if effect.name == TIME:
         return f"Drift: from the first measurement to the last, readings moved by {size}."
@@ -277,7 +272,7 @@ def _effect(effect: Effect, units: Units, shape_is_known: bool) -> str:
 
 def forecast(found: Forecast, batch: int) -> str:
     if found.overdue:
-        return "This is taking longer than forecast: the goal is close to what the noise allows."
+        return "This is taking longer than forecast: the goal is close to the noise level."
     if found.set_points and found.seconds:
         stops = counted(found.set_points, "more set point")
         return f"Expect about {stops}, or {duration(found.seconds)}."

@@ -75,15 +75,15 @@ def probes(fit: AxesCalibration) -> tuple[Array, dict[str, Array]]:
 def remarks(fit: AxesCalibration, lines: Array | None = None) -> list[str]:
     """`lines` are the numbers of the rows in their file."""
     evidence = fit.evidence
-    said = [f"Fitted {counted(evidence.visits, 'visit')} from {counted(evidence.rows, 'row')}."]
+    said = [f"Fitted {counted(evidence.visits, 'point')} from {counted(evidence.rows, 'row')}."]
     if off := list(fit.disturbed):
         numbers = (np.add(off, 1) if lines is None else lines[off])[:_MOST_LISTED]
         listed = ", ".join(map(str, numbers)) + ", …" * (len(off) > _MOST_LISTED)
         where = "row" if lines is None else "line"
-        said.append(f"Left out as disturbed: {counted(len(off), 'reading')} ({where} {listed}).")
+        said.append(f"Left out as outliers: {counted(len(off), 'reading')} ({where} {listed}).")
     if fit.magnitude:
         said.append(
             f"Only the field's strength, {quantity(fit.magnitude, fit.units[0], 10)}, was known. "
-            "That cannot show how the sensor is turned in its case, so the matrix is symmetric."
+            "It does not show how the sensor is aligned in its housing, so the matrix is symmetric."
         )
     return [*said, *fit.notes]
