@@ -70,7 +70,7 @@ def drive_bench(
         >>> with MockBench(SENSORS["hall"]) as bench:  # as `fewpoint mock hall` does
         ...     bench.write_bench("bench.toml")
         ...     Thread(target=bench.serve_forever, daemon=True).start()
-        ...     step = drive_bench(Session((-50, 50), "low", "poly:3"), "bench.toml")
+        ...     step = drive_bench(Session((-20, 20), goal=0.05), "bench.toml")
         ...     bench.shutdown()
         >>> print(step.outcome)
         precision_met
