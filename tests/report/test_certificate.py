@@ -261,7 +261,7 @@ def test_only_a_person_s_exclusion_is_listed_as_excluded():
     assert "is based on 29 measurements" in words(found)
     kept = certified(fitted(X, y))
     assert not kept["excluded"]
-    assert "includes 1 reading far from" in words(kept)
+    assert "includes 1 outlier" in words(kept)
 
 
 def by_hand(found):
