@@ -170,7 +170,7 @@ def test_check_points_keep_their_random_order():
 def test_check_points_that_are_always_missed_end_the_run():
     drive(session := short(max_iterations=0), lambda x: x)
     session.verify(19)
-    with pytest.raises(StoppedError, match="keeps missing"):
+    with pytest.raises(StoppedError, match="repeatedly misses"):
         drive(session, lambda x: (x + 0.5, x))
 
 

@@ -219,7 +219,7 @@ def test_an_unplugged_board_gives_no_more_readings(connect):
         meter = connect(board.address, identify="")
     with pytest.raises(OSError):
         meter.read(None, BARE)
-    with pytest.raises(StoppedError, match="cut off"):
+    with pytest.raises(StoppedError, match="disconnected"):
         meter.read(None, BARE)
 
 
@@ -389,7 +389,7 @@ def test_a_person_may_type_what_they_set_and_stop(device, tmp_path, cli):
     said = cli("run", "a.run", "--bench", path, typed="\n2,5\n9000\n0.4 kg\nq\n", status=3)
     assert [(m.x, m.y, m.conditions) for m in run.measurements] == [(0, 7, {}), (400, 7, {})]
     assert "Type one number" in said and "far outside" in said and "2 measurements saved" in said
-    assert "Nobody is there" in cli("run", "a.run", "--bench", path, typed="", status=3)
+    assert "no operator" in cli("run", "a.run", "--bench", path, typed="", status=3)
 
 
 def test_the_extra_brings_the_serial_and_usb_drivers():

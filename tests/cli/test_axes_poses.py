@@ -78,7 +78,7 @@ def test_the_prompt_takes_commas_counts_numbers_and_sees_a_repeat(cli):
     cli("new", "a.run", "--magnitude", 9.81, "--goal", "0.5 deg tilt")
     said = guided("9.8,0.1\n9.8,0.1,0.2\n-9.8, 0.1,0.2\n-9.79 0.12 0.2\n0;-9.8;0\nq\n")
     assert "needs 3 numbers, one for each axis, but this has 2" in said
-    assert said.count("all but repeats") == 1
-    assert "Measurement 3 all but repeats measurement 2" in said
+    assert said.count("is almost the same as") == 1
+    assert "Measurement 3 is almost the same as measurement 2" in said
     taken = [m.y for m in fewpoint.AxesRun("a.run").measurements]
     assert taken == [(9.8, 0.1, 0.2), (-9.8, 0.1, 0.2), (-9.79, 0.12, 0.2), (0, -9.8, 0)]

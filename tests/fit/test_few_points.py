@@ -74,7 +74,7 @@ def test_any_few_rising_readings_can_be_read_back(seed):
 def test_monotonic_can_be_stated_and_is_refused_where_plainly_false():
     x, noise = np.linspace(0, 10, 40), np.random.default_rng(0).normal(0, 0.05, 40)
     assert calibrate(x, np.tanh(2 * (x - 5)) + noise, monotonic=True).turning_points == ()
-    with pytest.raises(InputError, match="turn back"):
+    with pytest.raises(InputError, match="change direction"):
         calibrate(x, np.sin(x / 2) + noise, monotonic=True)
 
 

@@ -184,7 +184,7 @@ def test_a_flat_curve_has_no_way_back(build, level, tmp_path):
     device = build(fit, tmp_path)
     assert device([2.5])[0] == pytest.approx(level)
     assert device([level, 1], back=True)[1].tolist() == [AMBIGUOUS, OUT_OF_RANGE]
-    assert "NO way back" in device.exported.statement[1]
+    assert "NO inverse" in device.exported.statement[1]
     assert b"ambiguous" in render(Record(fit), "csv")
 
 

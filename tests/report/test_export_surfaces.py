@@ -235,7 +235,7 @@ def test_a_slope_far_under_the_noise_is_no_way_back(tmp_path):
     fit = replace(fit, curve=replace(fit.curve, model=model))
     for device in (Header(fit, tmp_path), Guest(fit, tmp_path)):
         assert device([5e-5, 1], {"T": [0, 0]}, back=True)[1].tolist() == [AMBIGUOUS, OUT_OF_RANGE]
-        assert "NO way back" in device.exported.statement[1]
+        assert "NO inverse" in device.exported.statement[1]
 
 
 def test_the_component_lists_its_conditions_and_takes_no_other_number(tmp_path):

@@ -32,7 +32,7 @@ class Hand:
             try:
                 answer = self.ask(f"{fault}{request} (q stops): ").strip()
             except EOFError:
-                raise StoppedError(f"Nobody is there to set {self.name}.") from None
+                raise StoppedError(f"There is no operator to set {self.name}.") from None
             if answer.lower() in ("q", "quit"):
                 raise StoppedError
             try:

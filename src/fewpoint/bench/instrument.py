@@ -46,7 +46,7 @@ class Instrument:
             except SilenceError as error:
                 raise InputError(
                     f'{error}. If it does not know {self.identify}, give identify = "" or '
-                    "another query; if it prints readings unasked, give stream = true"
+                    "another query; if it sends readings without a query, give stream = true"
                 ) from None
             self._identity_owed = True  # that may have been the answer to an earlier program
             self._drain_errors()
@@ -63,7 +63,9 @@ class Instrument:
     def read(self, query: str | None, parse: Parse) -> float:
         """Without a `query`, the next reading of its stream."""
         if self.port.may_have_reset:
-            raise StoppedError(f"{self.port.address} was cut off, and may have lost its settings.")
+            raise StoppedError(
+                f"{self.port.address} was disconnected, and may have lost its settings."
+            )
         with self._exchange():
             if query is None:
                 self.port.rejoin()
@@ -124,8 +126,8 @@ class Instrument:
     def _recover(self) -> None:
         if not self.identify:
             raise StoppedError(
-                f"A late reply from {self.port.address} could be taken for the next reading, since "
-                "it has no identify query."
+                f"A late reply from {self.port.address} could be mistaken for the next reading, "
+                "since it has no identify query."
             )
         self._catch_up()
         if self._identity_owed:

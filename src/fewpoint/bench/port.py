@@ -101,7 +101,8 @@ class Port:
                     self.watch("stale", self._read(wait))
                     wait = _LULL
                 raise InputError(
-                    f"{self.address} talks without being asked. Give stream = true in place of read"
+                    f"{self.address} sends text without a query. Give stream = true in place of "
+                    "read"
                 )
 
     def rejoin(self) -> None:

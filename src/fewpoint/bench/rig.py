@@ -126,8 +126,8 @@ class Rig:
             # No budget ends the check points, and one counts only if measured where it was drawn.
             if steps[-_MOST_MISSES:] == [step] * _MOST_MISSES:
                 raise StoppedError(
-                    f"The source keeps missing {step.recommendations[0].input_value:g}, so the run "
-                    "cannot advance. Adjust it, or let it settle for longer."
+                    f"The source repeatedly misses {step.recommendations[0].input_value:g}, so "
+                    "the run cannot advance. Adjust it, or let it settle for longer."
                 )
             steps.append(step)
             on_step(step)

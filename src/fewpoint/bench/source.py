@@ -53,7 +53,7 @@ class Source:
             checks.positive(self.steady, "steady")
             if not (self.read and self.settle):
                 raise InputError(
-                    "steady needs a reference to watch, and settle, the time between looks."
+                    "steady needs a reference to read, and settle, the time between its readings."
                 )
 
     def check_reach(self, name: str, span: Span) -> None:

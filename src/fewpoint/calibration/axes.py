@@ -164,8 +164,8 @@ class AxesCalibration:
         return (
             *self.evidence.notes,
             f"Poses are missing: {poses.in_words(pose)}, and add readings. The nearest is "
-            f"{gaps.max():.0f}° from there, where a corrected reading has a std of "
-            f"{quantity(std, self.units[0], 2)}.",
+            f"{gaps.max():.0f}° from there, where a corrected reading has a standard uncertainty "
+            f"of {quantity(std, self.units[0], 2)}.",
         )
 
     @cached_property

@@ -28,7 +28,7 @@ class Branches:
         y = mean(x)
         if np.ptp(y) <= max(0.5 * noise(x).min(), 1e-14 * np.abs(y).max()):
             raise InputError(
-                "The readings do not change with the input, so they cannot be turned back into "
+                "The readings do not change with the input, so they cannot be converted to "
                 "inputs. Check the wiring, and that the right columns were fitted."
             )
         steps, railed = np.sign(np.diff(y)), np.isin(y, curve.rails)

@@ -24,7 +24,7 @@ _MOST_SHOWN = 10
 @click.option("--period", type=options.NUMBER, help="The readings wrap after this, such as 360.")
 @click.option("--x-period", type=options.NUMBER, help="The inputs wrap after this.")
 @click.option(
-    "--condition", multiple=True, metavar="[NAME=]COLUMN", help="A further input; may be repeated."
+    "--condition", multiple=True, metavar="[NAME=]COLUMN", help="A further input. May be repeated."
 )
 @options.column("--direction", "up or down, or 1 or -1.")
 @options.prior
@@ -109,7 +109,7 @@ def _show_some(lines: list[str]) -> None:
 def plan(
     prior: str, points: int, step: float | None, settings: str | None, include: str, as_json: bool
 ) -> None:
-    """Give a run's whole route ahead, or from a prior the points to measure on every unit."""
+    """List the points that a run expects, or from a prior those to measure on every unit."""
     from fewpoint.files.results import load_prior
     from fewpoint.files.writing import is_run
     from fewpoint.loop.single.fixed_plan import fixed_plan
@@ -132,11 +132,14 @@ def plan(
     asked = map(Recommendation, found.inputs, repeat(None), count(1), levels or repeat({}))
     show.say(f"Measure every unit at {'; '.join(show.point(at, '') for at in asked)}.")
     show.say(
-        f"Where it is worst, expect a new reading's std to be {quantity(found.std)} and its 95%",
-        f"band ±{quantity(found.band)}. The noise accounts for {quantity(found.noise_std)}, and",
-        f"the curve's own std for {quantity(found.curve_std)}.",
+        f"Where it is worst, expect a standard uncertainty of {quantity(found.std)} and a 95%",
+        f"band of ±{quantity(found.band)}. The noise accounts for {quantity(found.noise_std)}, and",
+        f"the curve for {quantity(found.curve_std)}.",
     )
-    show.say("That holds for units like the earlier ones. A fault between the points goes unseen.")
+    show.say(
+        "That holds for units like the earlier ones. A defect between the points cannot be "
+        "detected."
+    )
 
 
 def _show_route(path: str, as_json: bool) -> None:
@@ -154,5 +157,6 @@ def _show_route(path: str, as_json: bool) -> None:
         rows.append([str(len(rows) + 1), point, str(readings), *time])
     show.table(["", run.names[0], "readings", "done after"][: len(rows[0])], rows)
     show.say(
-        f"Then see `fewpoint next {as_typed(path)}`: the readings may call for more, or for fewer."
+        f"Then see `fewpoint next {as_typed(path)}`: the readings may show that more points are "
+        "needed, or fewer."
     )

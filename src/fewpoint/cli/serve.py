@@ -24,7 +24,7 @@ from fewpoint.errors import needs_extra
     "--token",
     envvar="FEWPOINT_TOKEN",
     show_envvar=True,
-    help="What a browser must present. By default one is made up at each start.",
+    help="The token that a browser must give. By default, a random one.",
 )
 @click.option("--browser/--no-browser", default=True, help="Open the page in a browser.")
 def serve(folder: Path, port: int, host: str, token: str | None, browser: bool) -> None:

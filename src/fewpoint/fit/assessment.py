@@ -50,7 +50,9 @@ def assess(found: Regression, data: Dataset, default: Calibration | None) -> Ass
         grid = np.union1d(curve.input.grid(201), data.x[sample_of(len(data), 200)])
         noise = Profile.through(grid, found.scatter * found.growth(grid))
     if found.at_bound:
-        held = f"{' and '.join(found.at_bound)} stopped at a bound, so the stds may mislead"
+        held = (
+            f"{' and '.join(found.at_bound)} stopped at a bound, so the uncertainties may be wrong"
+        )
         remark = "; ".join(filter(None, [remark, held]))
     effects, spreads = effects_of(curve, data)
     errors = Errors(
@@ -103,9 +105,7 @@ def _beside(
         name: getattr(own, name) for name in ("residual_std", "residual_dof", "effects", "alpha")
     }
     if own.alpha is None and default.diagnostics.clipped and not railed:
-        clipped = (
-            f"{default.diagnostics.clipped} readings look clipped, and are fitted all the same"
-        )
+        clipped = f"{default.diagnostics.clipped} readings look clipped, but are still fitted"
         finding, kept["clipped"] = "; ".join(filter(None, [finding, clipped])), 0
     return replace(default.diagnostics, finding=finding, misfit=misfit, **kept)
 

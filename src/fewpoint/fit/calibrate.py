@@ -173,7 +173,9 @@ class Specification:
                 )
             prior.check_units(units)
         if monotonic and (chosen or prior):
-            raise InputError("monotonic is for the default model: any other brings its own shape.")
+            raise InputError(
+                "monotonic is for the default model: any other model has its own shape."
+            )
         return cls(
             chosen,
             prior,
@@ -219,7 +221,7 @@ class Fit:
             )
         elif data.y_std is not None or data.x_std is not None:
             raise InputError(
-                "A prior brings its own noise level. Leave out y_std and x_std, or the prior."
+                "A prior has its own noise level. Leave out y_std and x_std, or the prior."
             )
         data, self._periods, turn = unwrapped(data, *spec.periods)
         self._data, self._informed_at = (
@@ -313,7 +315,9 @@ class Fit:
                 and not spec.in_session
                 and does_no_better(found, data, self.default)
             ):
-                finding = f"the default average does as well, and is used: {self.default.finding}"
+                finding = (
+                    f"the default model fits equally well, and is used: {self.default.finding}"
+                )
                 return replace(self.default.with_diagnostics(finding=finding), model=model.name)
         found = found._replace(curve=replace(found.curve, rails=rails))
         # The caller's arrays may change before the assessment is asked for.
@@ -384,8 +388,8 @@ def _rows(given: Iterable[int], name: str, data: Dataset) -> tuple[int, ...]:
 def _require_rows(x: Array, fewest: int) -> None:
     if len(x) < fewest:
         raise InputError(
-            f"This model needs at least {fewest} measurements to fit a curve and tell its noise, "
-            f"but there are {len(x)}. Measure more, or name a formula such as poly:1."
+            f"This model needs at least {fewest} measurements to fit a curve and estimate the "
+            f"noise, but there are {len(x)}. Measure more, or name a formula such as poly:1."
         )
     if len(x) > 1:
         checks.spread(x)

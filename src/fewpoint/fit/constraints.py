@@ -45,7 +45,7 @@ def monotonic(curve: Curve, x: Array, y: Array, stated: bool) -> Curve:
     if stated:
         turn = curve.input.denormalise(places[:-1][rises.argmin()])
         raise InputError(
-            f"The curve is stated to be monotonic, but the readings clearly turn back near "
+            f"The curve is stated to be monotonic, but the readings clearly change direction near "
             f"{turn:.4g}. Check the rows there, or leave monotonic out."
         )
     return curve

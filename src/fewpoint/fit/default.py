@@ -237,7 +237,9 @@ class _Parts:
         if len(spikes) >= fewest and counted.sum() > 20:
             factor = conformal_quantile(scores[counted], 0.95) / 2
             self.noise = self.noise * max(factor, 1) ** 2
-            self.findings += ["spikes recur, and the band allows for them"] * (factor > 1.1)
+            self.findings += ["there are repeated spikes, and the band covers them"] * (
+                factor > 1.1
+            )
 
 
 def too_little_stated(ratio: float, dof: float) -> str:

@@ -25,7 +25,14 @@ _MOST_LEFT_OUT = 40
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior:
-    """What the earlier units of a product have in common, as `Prior.learn` or `load` gives it."""
+    """What the earlier units of a product have in common, as `Prior.learn` or `load` gives it.
+
+    Example:
+        >>> x = [0, 2, 4, 6, 8, 10]
+        >>> prior = Prior.learn(calibrate(x, [gain * v for v in x]) for gain in (0.98, 1.01, 1.02))
+        >>> print(f"{calibrate([10], [9.9], prior=prior).predict(5).mean:.2f}")
+        4.95
+    """
 
     # Each array has a row per input. `mean` and `modes` have those for each level of conditions.
     inputs: Array

@@ -88,7 +88,8 @@ def fit_fleet(
 
     Example:
         >>> rows = [f"A{n},{x},{2 * x + (n + x) % 3 / 99}" for n in range(3) for x in range(6)]
-        >>> _ = Path("lot.csv").write_text("\\n".join(["unit,x,y", *rows]))
+        >>> with open("lot.csv", "w") as file:
+        ...     print("unit,x,y", *rows, sep="\\n", file=file)
         >>> lot = fit_fleet("lot.csv", "lot", "poly:1", workers=1)
         >>> lot.units, lot.failed
         (3, {})

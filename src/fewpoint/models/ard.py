@@ -73,8 +73,8 @@ class ARD:
         found = fit_ard(terms, y)
         if len(y) <= terms.shape[1] and found.covariance_root.shape[1] > len(y) / 2:
             raise InputError(
-                f"{len(y)} rows cannot tell {terms.shape[1]} terms from noise, so the uncertainty "
-                "would be far too small. Add rows or drop terms."
+                f"{len(y)} rows cannot separate {terms.shape[1]} terms from noise, so the "
+                "uncertainty would be far too small. Add rows or drop terms."
             )
         self.weights, self.covariance_root, self.alpha = found[:3]
         self.noise_std, self.log_evidence, self.dof = found[3:]

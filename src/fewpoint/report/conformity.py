@@ -24,7 +24,7 @@ _HEADLINES = {PASS: "Conforms", UNDECIDED: "Conformity not shown", FAIL: "Does n
 _RULE = (
     "Guarded acceptance with a guard band w = U, as in the non-binary statement of "
     "ILAC-G8:09/2019, whose two conditional outcomes are here called undecided. An error passes if "
-    "its size plus U is within the tolerance, and fails if its size less U is beyond it. Where it "
+    "its size plus U is within the tolerance, and fails if its size minus U is beyond it. Where it "
     "passes, the chance that the true error is beyond the nearer limit is about 2.5% at most, if "
     "the budget is complete. Decisions use unrounded figures."
 )
@@ -134,5 +134,5 @@ def _verdict(request: Request, dense: Results, limit: str) -> tuple[str | None, 
         said.append(f"Every point passes, but the fitted curve is beyond the tolerance at {at}.")
     if decision == PASS and _hides_readings(request):
         decision = UNDECIDED
-        said.append("The curve passes, but does not stand for every reading that was taken.")
+        said.append("The curve passes, but does not represent every reading that was taken.")
     return decision, f"{_HEADLINES[decision]}. {' '.join(said)}{held(request) * (not measured)}"

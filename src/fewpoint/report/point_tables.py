@@ -79,7 +79,7 @@ def point_blocks(request: Request, facts: dict[str, Any]) -> list[Block]:
     meanings = {
         "count": "Where there are n readings, the table gives their mean.",
         "repeatability": "Repeat. is the repeatability, as the range of those readings.",
-        "hysteresis": "Hyst. is the hysteresis: the falling reading less the rising one.",
+        "hysteresis": "Hyst. is the hysteresis: the falling reading minus the rising one.",
     }
     notes = [meaning for name, meaning in meanings.items() if name in columns]
     if len(rows) < len(points.reference):

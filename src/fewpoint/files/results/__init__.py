@@ -70,6 +70,11 @@ def load(path: PathLike, functions: Functions = ()) -> Calibration | AxesCalibra
 
     Returns:
         A calibration or a prior.
+
+    Example:
+        >>> save(calibrate([0, 1, 2, 3], [0.1, 1.0, 2.1, 2.9], "poly:1"), "cal.json")
+        >>> print(f"{load('cal.json').invert(2.0).value:.1f}")
+        2.0
     """
     found = _read(path, functions)
     return found.calibration if isinstance(found, Record) else found

@@ -118,7 +118,7 @@ class Run:
             if self.ledger.frozen_at is not None:
                 raise InputError(
                     "The curve is frozen, and another run's measurements are not its check points. "
-                    "Thaw it first, with `fewpoint change RUN --thaw`."
+                    "Unfreeze it first, with `fewpoint change RUN --thaw`."
                 )
             draft, passed_over = self.ledger.copy(), {}
             held = set(map(_identity, draft.measurements, self.times))

@@ -195,7 +195,7 @@ class Table:
                 cell = self.cell(line := self.lines[failed.argmax()], column)
                 if cell.startswith("#") or FORMULA.fullmatch(cell):
                     raise InputError(
-                        f"In line {line} of {self._source}, {column.fault(cell)}. Mend that "
+                        f"In line {line} of {self._source}, {column.fault(cell)}. Correct that "
                         f"column, or choose others {_how_to_choose(missing)}. {self._on_offer()}"
                     )
 

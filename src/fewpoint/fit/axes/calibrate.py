@@ -115,7 +115,7 @@ def calibrate_axes(
             raise InputError(f"{name} never changes. Vary it, or leave it out.")
     for name, own in zip(columns, readings.T, strict=True):
         if (own == own[0]).all():
-            raise InputError(f"{name} never changes: that axis is dead, or not connected.")
+            raise InputError(f"{name} never changes: that axis is faulty, or not connected.")
     spans = {n: (float(v.min()), float(v.max())) for n, v in zip(given, further.T, strict=True)}
     middle = np.array([(low + high) / 2 for low, high in spans.values()])
     half = np.array([(high - low) / 2 for low, high in spans.values()])
@@ -221,7 +221,7 @@ def _from_length(
     count = len(np.unique(means @ np.pi ** np.arange(axes)))
     if count < needed:
         raise InputError(
-            f"There are too few poses: {count}, where {needed} are needed. Turn the sensor to more."
+            f"There are too few poses: {count}, where {needed} are needed. Measure more poses."
         )
     start = bulk(means)
     _refuse_flat(means, start[2], 0, names)
@@ -229,8 +229,8 @@ def _from_length(
     noise = np.sqrt(found.scatter[0, 0])
     if noise > _ROUND * found.weights[1 : 1 + axes].trace() / axes:
         raise InputError(
-            "The readings lie on no ellipsoid. Turn the sensor all round, in a steady field, and "
-            "check that the columns are the axes of one sensor."
+            "The readings lie on no ellipsoid. Turn the sensor in all directions, in a steady "
+            "field, and check that the columns are the axes of one sensor."
         )
     _refuse_flat(means, found.used, noise, names)
     return found
@@ -250,9 +250,9 @@ def _refuse_flat(means: Array, used: Array, noise: float, names: Sequence[str]) 
         )
     if some_leave:
         raise InputError(
-            "Most of the readings lie in one plane, and the rest hold too few poses to be told "
-            "from a disturbance. Turning the sensor over is not enough: tilt it onto each of its "
-            "sides, and add readings there."
+            "Most of the readings lie in one plane, and the rest hold so few poses that they may "
+            "be outliers. Turning the sensor over is not enough: tilt it onto each of its sides, "
+            "and add readings there."
         )
     if (normal := np.abs(directions[:, 0])).max() > 0.95:
         name = names[int(normal.argmax())]

@@ -131,7 +131,7 @@ def rough_stretches(nodes: Array, cells: Cells, squares: Array) -> Array | None:
 def describe(chance_of_level: float, nodes: Array, variance: Array) -> str:
     low, middle, high = np.sqrt(np.interp([-0.9, 0, 0.9], nodes, variance))
     if chance_of_level > 0.05:
-        return "noise is level" if chance_of_level > 0.5 and np.ptp(np.log(variance)) < 1 else ""
+        return "noise is constant" if chance_of_level > 0.5 and np.ptp(np.log(variance)) < 1 else ""
     if low < middle < high or low > middle > high:
         return f"noise {'grows' if high > low else 'falls'} with the input"
     return "noise varies over the range"

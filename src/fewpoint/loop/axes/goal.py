@@ -34,7 +34,7 @@ class Goal:
         number = match[1] if (match := angle or share) else text
         if not (amount := parse_amount(number, "The goal", {"input": unit}, tuple(extent[0]))):
             raise InputError(
-                f'{text!r} is no goal for several axes. Write one such as "±0.02 input", '
+                f'{text!r} is not a goal for several axes. Write one such as "±0.02 input", '
                 '"±0.1 % FS", "0.5° tilt" or "1° heading".'
             )
         if angle and magnitude:
@@ -42,8 +42,8 @@ class Goal:
             if kind == "heading" and len(extent) == 3:
                 if dip is None or not abs(checks.number(dip, "dip")) < 90:
                     raise InputError(
-                        "A heading rests on the level part of the field. Give the field's dip, "
-                        "in degrees between -90 and 90."
+                        "A heading depends on the horizontal part of the field. Give the field's "
+                        "dip, in degrees between -90 and 90."
                     )
                 magnitude *= np.cos(np.radians(dip))
             return cls(amount.value, f"degrees of {kind}", True, np.radians(magnitude), True)

@@ -138,8 +138,8 @@ class AxesSession:
         if len(asked) < 2:
             return ""
         return (
-            f"Measurement {numbers[1]} all but repeats measurement {numbers[0]}, although another "
-            "pose was asked for. If the sensor was not turned, undo it."
+            f"Measurement {numbers[1]} is almost the same as measurement {numbers[0]}, although "
+            "another pose was asked for. If the sensor was not turned, undo it."
         )
 
     def checked(
@@ -215,7 +215,11 @@ class AxesSession:
             fit = self._fit()
         except InputError as error:
             if spent:
-                return Step(Outcome.MAX_ITERATIONS_REACHED, (), f"The budget is spent. {error}")
+                return Step(
+                    Outcome.MAX_ITERATIONS_REACHED,
+                    (),
+                    f"The limit of measurements is reached. {error}",
+                )
             return self._ask(None, self.batch, str(error))
         inputs = self._candidates[:, :count]
         at = {name: np.resize(span, len(inputs)) for name, span in fit.conditions.items()}
@@ -225,19 +229,21 @@ class AxesSession:
         if np.isfinite(covariance).all():
             reached = self.goal.reached(inputs, covariance, fit.factor())
         goal = self.goal.show(self.goal.value)
-        state = f"After {counted(len(used), 'measurement')}, a corrected reading is good to "
+        state = (
+            f"After {counted(len(used), 'measurement')}, the uncertainty of a corrected reading is "
+        )
         state += f"{self.goal.show(reached)} at worst."
         if off := [str(self.numbers[row]) for row in fit.disturbed]:
-            state += f" Left out as disturbed: measurement {', '.join(off)}."
+            state += f" Left out as an outlier: measurement {', '.join(off)}."
         if reached <= self.goal.value and len(used) - len(off) >= self._opening:
             return Step(Outcome.PRECISION_MET, (), f"{state} The goal of {goal} is met.")
         noise = np.broadcast_to(fit.correction @ fit.noise @ fit.correction.T, covariance.shape)
         floor = self.goal.reached(inputs, noise, 1.96)
         if floor * np.sqrt(fit.dof / chdtri(fit.dof, 1 - _FLOOR_CONFIDENCE)) > self.goal.value:
-            why = f"Scatter alone gives {self.goal.show(floor)}, so {goal} is out of reach."
+            why = f"Scatter alone gives {self.goal.show(floor)}, so {goal} cannot be reached."
             return Step(Outcome.NOISE_FLOOR_HIT, (), f"{state} {why} Average more readings.")
         if spent:
-            why = f"The budget is spent, and the goal of {goal} is NOT met."
+            why = f"The limit of measurements is reached, and the goal of {goal} is NOT met."
             return Step(Outcome.MAX_ITERATIONS_REACHED, (), f"{state} {why}")
         return self._ask(fit, self.batch, f"{state} The goal is {goal}.")
 

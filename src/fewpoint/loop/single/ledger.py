@@ -126,7 +126,7 @@ class Ledger:
 
     def _require_alike(self, new: Measurement, replaced: Measurement | None = None) -> None:
         if self.has_prior and _states_stds(new):
-            raise InputError("A prior brings its own noise level. Leave out y_std and x_std.")
+            raise InputError("A prior has its own noise level. Leave out y_std and x_std.")
         other = next((m for m in self.measurements if not m.excluded and m is not replaced), new)
         for name in ("y_std", "x_std"):
             if (getattr(other, name) is None) != (getattr(new, name) is None):
@@ -180,11 +180,11 @@ class Ledger:
     def restore(self, number: int) -> None:
         if not (measurement := self._unfrozen(number)).excluded:
             raise InputError(
-                f"Measurement {number} is outside the range, and returns once that holds "
-                f"{measurement.x:g}. Widen it with `fewpoint change RUN --range LO HI`."
+                f"Measurement {number} is outside the range, and is fitted again when the range "
+                f"includes {measurement.x:g}. Widen it with `fewpoint change RUN --range LO HI`."
                 if measurement.outside
                 else f"Measurement {number} is neither excluded nor undone. If it is left out as "
-                f"an outlier, vouch for it with `fewpoint keep RUN {number}`."
+                f"an outlier, include it with `fewpoint keep RUN {number}`."
             )
         self._require_alike(measurement)
         with self._correcting():
@@ -200,7 +200,7 @@ class Ledger:
             )
         if new.has_prior and any(_states_stds(m) for m in self.measurements if not m.excluded):
             raise InputError(
-                "A prior brings its own noise level, but these measurements state theirs. "
+                "A prior has its own noise level, but these measurements state theirs. "
                 "Go on without the prior, or start a new run."
             )
         spans = [self.taken_in.setdefault(i + 1, self.range) for i in range(len(self.measurements))]
@@ -242,8 +242,8 @@ class Ledger:
             )
         if number <= (self.frozen_at or 0):
             raise InputError(
-                f"Measurement {number} is part of the frozen curve, which cannot change. Thaw it "
-                "with `fewpoint change RUN --thaw`, and verify again afterwards."
+                f"Measurement {number} is part of the frozen curve, which cannot change. Unfreeze "
+                "it with `fewpoint change RUN --thaw`, and verify again afterwards."
             )
         return self.measurements[number - 1]
 

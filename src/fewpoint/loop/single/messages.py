@@ -184,6 +184,10 @@ def notes(
     `outliers` holds, by row, the number that goes with `label` and the measurement.
     """
     found, units = [], fit.units
+    if fit.odd:
+        few = fit.diagnostics.uses_prior
+        fate = "its curve is doubtful: measure more points" if few else "the prior is not used"
+        found.append(f"This unit is unlike the earlier ones, so {fate}.")
     for rows, words in ((fit.wild, _wild), (fit.suspects, _suspect)):
         named = [outliers[row] for row in rows if row in outliers]
         found += [words(f"{label} {number}", m, fit) for number, m in named[:_MOST_SHOWN]]
@@ -205,8 +209,6 @@ def notes(
         _effect(effect, units, fit.diagnostics.uses_prior or fit.is_classical)
         for effect in fit.effects
     ]
-    if fit.odd:
-        found.append("This unit is unlike the earlier ones, so only its own measurements are used.")
     if (time := fit.diagnostics.autocorrelation_time) > 2:
         found.append(
             f"Errors vary slowly from row to row, so the {fit.rows} rows count as about "

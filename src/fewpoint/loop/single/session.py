@@ -190,7 +190,7 @@ class Session:
         self.ledger.exclude(number, reason)
 
     def keep(self, number: int) -> None:
-        """Vouch for a measurement, numbered from 1, so that it is fitted however far off it is."""
+        """Fit a measurement, numbered from 1, even if it is an outlier."""
         self.ledger.keep(number)
 
     def undo(self) -> int:
@@ -453,7 +453,7 @@ class Session:
         if outcome is not Outcome.PRECISION_MET and self.ledger.frozen_at is None:
             notes += messages.only_inputs(symptoms.only_inputs(state, self.batch))
         said = messages.verdict(outcome, verdict, state) if self.responds else messages.DEAD
-        return " ".join([*notes, *self._on_checks, said, *messages.still_wild(settled)])
+        return " ".join([said, *notes, *self._on_checks, *messages.still_wild(settled)])
 
     @property
     def _on_checks(self) -> list[str]:

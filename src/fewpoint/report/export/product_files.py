@@ -91,7 +91,7 @@ def unit(product: Product, record: Record, name: str, kind: str) -> Exported:
         f"{quantity(found.share)} of a reading's scatter.",
         f"It adds at most {quantity(found.input_error, x_unit)} to an input."
         if found.input_error
-        else "There is NO way back: the curve turns or is level.",
+        else "There is NO inverse: the curve turns or is flat.",
     ]
     if found.share > SHARE:
         said.append(

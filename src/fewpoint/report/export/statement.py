@@ -100,8 +100,8 @@ def statement(
             start = "Without conditions, there" if effect.name in taken else "There"
             lines.append(
                 f"{start} is no correction for {effect.name}: the curve is at its typical value. "
-                f"Over the measured {_between(*effect.span, '')}, it adds a std of up to "
-                f"{quantity(spread, record.units[1])}."
+                f"Over the measured {_between(*effect.span, '')}, it adds a standard uncertainty "
+                f"of up to {quantity(spread, record.units[1])}."
             )
     if record.missed_goal:
         lines.append(f"The run has NOT met its goal of {record.goal}.")
@@ -116,10 +116,10 @@ def _of_limits(record: Record, target: Target, surface: bool, is_table: bool) ->
             lines.append(
                 f"{name} wraps around, within {turn}. "
                 + (
-                    "The table runs on unbroken: add or take off whole turns to come within it, "
+                    "The table does not wrap: add or subtract whole turns to come within it, "
                     "and wrap the result."
                     if is_table
-                    else "Results are given in that turn. Errors are counted the short way round, "
+                    else "Results are given in that turn. Errors are as the smaller angle, "
                     "for arguments within a turn of it."
                 )
             )
@@ -128,8 +128,8 @@ def _of_limits(record: Record, target: Target, surface: bool, is_table: bool) ->
         lines.append(f"Readings are clipped at {at}, and are ambiguous there.")
     if not (is_table or target.exact):
         lines.append(
-            f"A reading up to {MARGIN} noise stds past an end gets a value along the slope there, "
-            "marked as just beyond the range. The stated errors do not cover it."
+            f"A reading up to {MARGIN} noise standard deviations past an end gets a value along "
+            "the slope there, marked as just beyond the range. The stated errors do not cover it."
         )
     return lines
 
@@ -142,7 +142,7 @@ def _of_curve(record: Record, target: Target, forward: Accuracy, inverse: Accura
         + _adds(target, forward, y_unit)
     ]
     if not any(stretch.samples for stretch in stretches):
-        return [*lines, f"There is NO way back: every reading ({readings}) fits several inputs."]
+        return [*lines, f"There is NO inverse: every reading ({readings}) fits several inputs."]
     lines.append(f"From {record.names[1]} ({readings}) back: {_adds(target, inverse, x_unit)}")
     if unclear := [_between(*s.span, y_unit) for s in stretches if not s.samples]:
         lines.append(f"Readings of {', '.join(unclear)} fit several inputs: they are ambiguous.")
@@ -160,11 +160,11 @@ def _of_surface(record: Record, target: Target, ways: Ways) -> list[str]:
         + _adds(target, ways.forward, y_unit)
     ]
     if not ways.inverse:
-        return [*lines, "With conditions, there is NO way back: no input can be read back safely."]
+        return [*lines, "With conditions, there is NO inverse: no input can be calculated safely."]
     lines.append(f"With conditions, from {y_name} back: {_adds(target, ways.inverse, x_unit)}")
     if ways.ambiguous:
         lines.append(
-            "Under some conditions the curve turns or is level: some readings are ambiguous."
+            "Under some conditions the curve turns or is flat: some readings are ambiguous."
         )
     return lines
 

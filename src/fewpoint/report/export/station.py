@@ -22,7 +22,7 @@ _MESSAGES = (
     "Measure at the recommended input.",
     "The goal is met.",
     "This unit is too noisy for the goal.",
-    "The plan's points are used up, and the goal is not shown to be met.",
+    "The plan's points are used up, and the goal is not confirmed.",
     "This unit is unlike the earlier ones. Calibrate it without the prior.",
     "The run has ended.",
     f"The input must be within {LEEWAY:.0%} of the range of the recommended one.",
