@@ -25,10 +25,13 @@ from families import SET_ASIDE, immunoassay, overload_stop
 from peers import gaussian_process
 from runs import prior_from
 from scipy.interpolate import CubicSpline
-from scipy.optimize import brentq
+from scipy.optimize import brentq, curve_fit, least_squares
 from sklearn.linear_model import ARDRegression, Ridge
+from surfaces import NOISE, SURFACES
+from surfaces import process as process_on_a_surface
 
 import fewpoint
+from fewpoint.models.average import mixture
 from fewpoint.web.app import create_app
 
 JOBS = []
@@ -61,10 +64,44 @@ def sweep(rows, sensor=SENSOR, seed=0):
     return x, sensor.read(x, rng)
 
 
-def table(rows):
+def written(header, *columns):
     path = next(fresh) + ".csv"
-    np.savetxt(path, np.column_stack(sweep(rows)), "%.6f", ",", header="x,y", comments="")
+    np.savetxt(path, np.column_stack(columns), "%.6f", ",", header=header, comments="")
     return path
+
+
+def table(rows):
+    return written("x,y", *sweep(rows))
+
+
+def standards(rows):
+    sensor, rng = immunoassay(np.random.default_rng(0)), np.random.default_rng(1)
+    return (x := np.geomspace(*sensor.range, rows)), sensor.read(x, rng)
+
+
+def surface(rows):
+    rng = np.random.default_rng(0)
+    x, t = rng.uniform(size=(2, rows))
+    return x, t, rng.normal(SURFACES["oxygen optode"](x, t, 1), NOISE)
+
+
+def turned_compass(rows):
+    rng = np.random.default_rng(0)
+    field = rng.normal(size=(rows, 3))
+    field /= np.linalg.norm(field, axis=1, keepdims=True)
+    return field, rng.normal(field @ (500 * np.eye(3) + 20) + [200, -300, 90], 3)
+
+
+def saved_prior():
+    fewpoint.save(prior_from(immunoassay, 30), path := next(fresh) + ".json")
+    return path
+
+
+def lot(units):
+    rows = [
+        np.c_[[i] * 30, *sweep(30, immunoassay(np.random.default_rng(i)), i)] for i in range(units)
+    ]
+    return written("unit,x,y", np.vstack(rows))
 
 
 def saved(rows):
@@ -115,6 +152,7 @@ def six_default_steps(rows):
 
     def ours():
         for sensor, (x, y) in zip(sensors, sweeps, strict=True):
+            mixture.layout_at.cache_clear()
             session = fewpoint.Session(sensor.range, 1.01 * sensor.noise)
             for pair in zip(x, y, strict=True):
                 session.add_measurement(*pair)
@@ -127,6 +165,70 @@ def six_default_steps(rows):
             gaussian_process().fit(places, y).predict(grid, return_std=True)
 
     return ours, theirs
+
+
+@job("python", 40)
+def timed_step(rows):
+    timing = fewpoint.Timing(read=1, input=fewpoint.Move(settle=600, travel=1800))
+    x, rng = np.linspace(*SENSOR.range, rows // 4).repeat(4), np.random.default_rng(0)
+    y = SENSOR.read(x, rng)
+
+    def step():
+        session = fewpoint.Session(SENSOR.range, GOAL, timing=timing)
+        for pair in zip(x, y, strict=True):
+            session.add_measurement(*pair)
+        session.next_iteration()
+        session.forecast()
+
+    return [step]
+
+
+@job("python", 30, "numpy.polyfit")
+def straight_line(rows):
+    x, y = sweep(rows)
+    return lambda: fewpoint.calibrate(x, y, "poly:1").coefficients, partial(
+        np.polyfit, x, y, 1, cov=True
+    )
+
+
+@job("python", 12, "curve_fit, given a start")
+def formula(rows):
+    def logistic(x, a, b, c, d):
+        return d + (a - d) / (1 + (x / c) ** b)
+
+    x, y = standards(rows)
+    start = y[0], 1, np.median(x), y[-1]
+    return lambda: fewpoint.calibrate(x, y, "4pl").parameter_std, partial(
+        curve_fit, logistic, x, y, start
+    )
+
+
+@job("python", 77, "Gaussian process")
+def a_surface(rows):
+    x, t, y = surface(rows)
+    return partial(fewpoint.calibrate, x, y, conditions={"T": t}), partial(
+        process_on_a_surface, x, t, y, np.zeros((2, 1))
+    )
+
+
+@job("python", 1000, "least_squares")
+def ellipsoid(rows):
+    readings, upper = turned_compass(rows)[1], np.triu_indices(3)
+
+    def misses(theta):
+        correction = np.zeros((3, 3))
+        correction[upper] = theta[3:]
+        return np.linalg.norm((readings - theta[:3]) @ correction, axis=1) - 1
+
+    start = np.r_[readings.mean(axis=0), np.eye(3)[upper] / 500]
+    return partial(fewpoint.calibrate, None, readings, magnitude=1), partial(
+        least_squares, misses, start, x_scale="jac"
+    )
+
+
+@job("python", 1000)
+def known_axes(rows):
+    return [partial(fewpoint.calibrate, *turned_compass(rows))]
 
 
 @job("python", 100_000)
@@ -237,16 +339,44 @@ def export(rows):
     return [command("export", stored_run(rows), "-o", next(fresh) + ".h")]
 
 
+@job("command", 12)
+def fit_a_formula(rows):
+    return [command("fit", written("x,y", *standards(rows)), "--model", "4pl")]
+
+
+@job("command", 77)
+def fit_a_surface(rows):
+    return [command("fit", written("x,T,y", *surface(rows)), "--condition", "T")]
+
+
+@job("command", 1000)
+def fit_an_ellipsoid(rows):
+    path = written("a,b,c", turned_compass(rows)[1])
+    return [command("fit", path, "--axes", "a,b,c", "--magnitude", 1)]
+
+
+@job("command", 77)
+def export_a_surface(rows):
+    x, t, y = surface(rows)
+    fewpoint.save(fewpoint.calibrate(x, y, conditions={"T": t}), path := next(fresh) + ".json")
+    return [command("export", path, "-o", next(fresh) + ".h")]
+
+
+@job("command", 10)
+def export_a_station(points):
+    goal = ("--goal", 3 * immunoassay(np.random.default_rng(0)).noise, "--points", points)
+    return [command("export", saved_prior(), *goal, "-o", next(fresh) + ".wasm")]
+
+
 @job("command", 200)
 def fleet(units):
-    fewpoint.save(prior_from(immunoassay, 30), prior := next(fresh) + ".json")
-    rows = [
-        np.c_[[i] * 30, *sweep(30, immunoassay(np.random.default_rng(i)), i)] for i in range(units)
-    ]
-    np.savetxt(
-        path := next(fresh) + ".csv", np.vstack(rows), "%g", ",", header="unit,x,y", comments=""
-    )
-    return [command("fleet", path, "--unit", "unit", "--prior", prior, "-o", fresh.__next__)]
+    return [command("fleet", lot(units), "--prior", saved_prior(), "-o", fresh.__next__)]
+
+
+@job("command", 200)
+def fleet_with_its_report(units):
+    report = ("--report", next(fresh) + ".html", "--goal", 1)
+    return [command("fleet", lot(units), "--prior", saved_prior(), "-o", fresh.__next__, *report)]
 
 
 @job("command", 1000)
@@ -284,6 +414,23 @@ def fit_a_dropped_file(rows):
     ]
 
 
+@job("page", 77)
+def fit_a_dropped_surface(rows):
+    content, client = Path(written("x,T,y", *surface(rows))).read_bytes(), _client()
+
+    def drop_and_choose():
+        sent = client.post("/", data={"table": (BytesIO(content), next(fresh))})
+        form = {"x": 1, "y": 3, "conditions": 2}
+        page = client.post(sent.location, data=form, follow_redirects=True)
+        assert "at most" in page.text, page.text
+
+    return [drop_and_choose]
+
+
+def _client():
+    return create_app(Path.cwd()).test_client()
+
+
 def _ok(response):
     assert response.status_code == 200, response.text
 
@@ -293,6 +440,7 @@ def best_seconds(calls):
     while len(times) < 4 or (time.perf_counter() - started < 1 and len(times) < 200):
         marks = [time.perf_counter()]
         for call in calls:
+            mixture.layout_at.cache_clear()  # only a lot is fitted twice at the same inputs
             call()
             marks.append(time.perf_counter())
         times.append(np.diff(marks))

@@ -68,19 +68,24 @@ def show(name, rows):
     print(f"{name:<30}", *(f"{value:9.2f}" for value in np.exp(logs)), f"{held:9.3f}")
 
 
-warnings.simplefilter("ignore")
-print("Worst error in noise stds: polynomial, process, Fewpoint; process's time / ours; coverage")
-every = []
-for (name, surface), shape in product(SURFACES.items(), [(7, 5), (11, 7), None]):
-    every += (rows := [one_table(surface, shape, seed) for seed in range(8)])
-    show(f"{name}, {shape or 'scattered'}", rows)
-show("all", every)
-for count in (10_000, 100_000):
-    x, *levels = (rng := np.random.default_rng(0)).uniform(size=(4, count))
-    y = rng.normal(
-        SURFACES["oxygen optode"](x, levels[0], 1) + 0.1 * x * levels[1] + 0.05 * levels[2] ** 2,
-        NOISE,
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(
+        "Worst error in noise stds: polynomial, process, Fewpoint; process's time / ours; coverage"
     )
-    start = time.process_time()
-    calibrate(x, y, conditions=dict(zip("abc", levels, strict=True)))
-    print(f"{count} rows with three conditions: {time.process_time() - start:.2f} s")
+    every = []
+    for (name, surface), shape in product(SURFACES.items(), [(7, 5), (11, 7), None]):
+        every += (rows := [one_table(surface, shape, seed) for seed in range(8)])
+        show(f"{name}, {shape or 'scattered'}", rows)
+    show("all", every)
+    for count in (10_000, 100_000):
+        x, *levels = (rng := np.random.default_rng(0)).uniform(size=(4, count))
+        y = rng.normal(
+            SURFACES["oxygen optode"](x, levels[0], 1)
+            + 0.1 * x * levels[1]
+            + 0.05 * levels[2] ** 2,
+            NOISE,
+        )
+        start = time.process_time()
+        calibrate(x, y, conditions=dict(zip("abc", levels, strict=True)))
+        print(f"{count} rows with three conditions: {time.process_time() - start:.2f} s")

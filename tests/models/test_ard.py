@@ -109,7 +109,7 @@ def test_the_hall_reference_fit(reference_data):
         ([[1.0], [2.0]], [1, 2, 3], "lengths differ"),
         ([[1.0]], [1], "at least 2 rows"),
         ([["a"], ["b"]], [1, 2], "real numbers"),
-        (*sparse_problem(0, 10, 30), "cannot tell 30 terms"),
+        (*sparse_problem(0, 10, 30), "cannot separate 30 terms"),
     ],
 )
 def test_bad_input_names_its_cause(X, y, cause):

@@ -68,7 +68,7 @@ class Average:
     def _search(self, sites: Sites, may_be_outlier: Array) -> Search:
         self._layout = self._layout and self._layout.at(sites.u)
         if self._layout is None:
-            self._layout = _layout(sites.u.tobytes(), self._input)
+            self._layout = layout_at(sites.u.tobytes(), self._input)
         if self._evidence is None or self._evidence.sites is not sites:
             self._evidence = Evidence(sites, self._layout, may_be_outlier)
         usual = FOR_FEW_ROWS if sites.are_rows else FOR_MANY_ROWS
@@ -76,7 +76,7 @@ class Average:
 
 
 @lru_cache(2)
-def _layout(inputs: bytes, input: Variable) -> Layout:
+def layout_at(inputs: bytes, input: Variable) -> Layout:
     """Kept for the next fit, since the units of a lot are measured at the same inputs."""
     u = np.frombuffer(inputs)
     return Layout(u, {family: family.table(u) for family in families(len(np.unique(u)), input)})
