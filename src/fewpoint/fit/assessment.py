@@ -14,7 +14,7 @@ from fewpoint.checks import Array
 from fewpoint.fit.dataset import Dataset
 from fewpoint.fit.default import too_little_stated
 from fewpoint.fit.errors.repeats import Visits
-from fewpoint.fit.parametric import Regression, counting_visits, over_visits
+from fewpoint.fit.parametric import OverVisits, Regression
 from fewpoint.fit.surfaces.conditions import effects_of, sample_of
 from fewpoint.models.variable import Variable
 
@@ -32,104 +32,112 @@ def assess(found: Regression, data: Dataset, default: Calibration | None) -> Ass
 
     `default` is None where the rows are too few for it.
     """
-    curve, is_classical = found.curve, found.alpha is None
-    known, dof, missed, remark = is_classical and found.noise is not None, found.dof, NONE, ""
+    errors, own = _by_itself(found, data)
+    if default is None:
+        return Assessment(errors, own)
+    misfit = _scatters_more(found, data, default)
+    if (
+        found.is_classical
+        and not (found.knows_noise or misfit)
+        and (visits := OverVisits.of(found, data))
+    ):
+        errors = _with_own_visits(errors, found, visits, default)
+    else:
+        errors = _with_what_default_saw(errors, own.residual_std, found, data, default, misfit)
+    findings = [own.finding]
+    if misfit:
+        findings = [f"it misses part of the data, which are {default.finding}"]
+        findings += [own.finding] if found.at_bound else []
+    clipped = default.diagnostics.clipped
+    if clipped and found.is_classical and found.curve.rails == NO_RAILS:
+        findings.append(f"{clipped} readings look clipped, but are still fitted")
+        clipped = 0
+    diagnostics = replace(
+        default.diagnostics,
+        residual_std=own.residual_std,
+        residual_dof=own.residual_dof,
+        effects=own.effects,
+        alpha=own.alpha,
+        finding="; ".join(filter(None, findings)),
+        misfit=misfit,
+        clipped=clipped,
+    )
+    return Assessment(errors, diagnostics)
+
+
+def _by_itself(found: Regression, data: Dataset) -> Assessment:
+    """From its residuals, and from any uncertainties that were stated."""
+    curve, dof, missed, findings = found.curve, found.dof, NONE, []
     weighed = 1.0 if found.stds is None else float(np.sqrt(np.mean(found.stds**2)))
-    noise = Profile.level(residual_std := found.scatter * weighed if dof else 0.0)
+    residual_std = found.scatter * weighed if dof else 0.0
     if found.noise is not None:
-        noise = _stated(data.x, found.noise, curve.input).scaled(
-            1 if known else max(found.scatter, 1)
-        )
-        if (
-            (remark := too_little_stated(found.scatter, dof) if dof else _UNCHECKED)
-            and known
-            and dof
-        ):
+        noise = _stated(data.x, found.noise, curve.input)
+        findings.append(too_little_stated(found.scatter, dof) if dof else _UNCHECKED)
+        if not found.knows_noise:
+            noise = noise.scaled(max(found.scatter, 1))
+        elif dof and findings[0]:
             missed = noise.scaled(np.sqrt(found.scatter**2 - 1))
     elif found.growth:
         grid = np.union1d(curve.input.grid(201), data.x[sample_of(len(data), 200)])
         noise = Profile.through(grid, found.scatter * found.growth(grid))
+    else:
+        noise = Profile.level(residual_std)
     if found.at_bound:
-        held = (
-            f"{' and '.join(found.at_bound)} stopped at a bound, so the uncertainties may be wrong"
-        )
-        remark = "; ".join(filter(None, [remark, held]))
+        held = " and ".join(found.at_bound)
+        findings.append(f"{held} stopped at a bound, so the uncertainties may be wrong")
     effects, spreads = effects_of(curve, data)
-    errors = Errors(
-        noise,
-        noise.typical(curve.input),
-        np.inf if known else float(dof),
-        NONE,
-        NONE,
-        missed,
-        spreads,
+    noise_dof = np.inf if found.knows_noise else float(dof)
+    finding = "; ".join(filter(None, findings))
+    return Assessment(
+        Errors(
+            noise, noise.typical(curve.input), noise_dof, lack_of_fit=missed, conditions=spreads
+        ),
+        Diagnostics(
+            len(data), residual_std, float(dof), finding, effects=effects, alpha=found.alpha
+        ),
     )
-    own = Diagnostics(
-        len(data), residual_std, float(dof), remark, effects=effects, alpha=found.alpha
-    )
-    railed = curve.rails != NO_RAILS
-    if default is None:
-        return Assessment(errors, own)
-    misfit, seen = _scatters_more(found, data, default), default.errors
-    if is_classical and not (known or misfit) and (by_visit := over_visits(found, data)):
-        errors = _with_visits(errors, found, data, *by_visit)
-        doubt = seen.lack_of_fit if len(by_visit[0].counts) >= _ENOUGH_FOR_DEFAULT else NONE
-        errors = replace(errors, rounding=seen.rounding, lack_of_fit=errors.lack_of_fit.plus(doubt))
-        return Assessment(errors, _beside(own, default, remark, misfit, railed))
-    shared = bool(seen.visit.stds.any()) or default.diagnostics.autocorrelation_time > 1
-    if not known:
-        errors = replace(errors, rounding=seen.rounding, visit=seen.visit)
-    usual = np.sqrt(np.mean(seen.noise(data.x) ** 2))
-    # The default knows how the noise varies, unless it follows the rows far less closely.
-    varies = not found.growth and (seen.noise_varies or found.stds is not None)
-    if not known and (misfit or seen.visit.stds.any() or (varies and usual < 3 * residual_std)):
-        apart = residual_std > _MATERIAL * usual
-        noise_std = seen.noise_std if apart or data.x_std is not None else errors.noise_std
-        errors = replace(
-            errors, noise=seen.noise, noise_std=noise_std, dof=min(errors.dof, seen.dof)
-        )
-    # ARD takes pruned terms to be certainly absent, and no chosen model knows of shared errors.
-    if misfit or shared or default.suspects or not is_classical:
-        errors = replace(errors, lack_of_fit=_missed(curve, data, default, missed))
-    finding = f"it misses part of the data, which are {default.finding}"
-    finding = "; ".join(
-        filter(None, [finding * misfit, remark * bool(found.at_bound or not misfit)])
-    )
-    return Assessment(errors, _beside(own, default, finding, misfit, railed))
 
 
-def _beside(
-    own: Diagnostics, default: Calibration, finding: str, misfit: bool, railed: bool
-) -> Diagnostics:
-    kept = {
-        name: getattr(own, name) for name in ("residual_std", "residual_dof", "effects", "alpha")
-    }
-    if own.alpha is None and default.diagnostics.clipped and not railed:
-        clipped = f"{default.diagnostics.clipped} readings look clipped, but are still fitted"
-        finding, kept["clipped"] = "; ".join(filter(None, [finding, clipped])), 0
-    return replace(default.diagnostics, finding=finding, misfit=misfit, **kept)
-
-
-def _with_visits(
+def _with_what_default_saw(
     errors: Errors,
+    residual_std: float,
     found: Regression,
     data: Dataset,
-    visits: Visits,
-    between: float,
-    spare: float,
-    within: float,
+    default: Calibration,
+    misfit: bool,
+) -> Errors:
+    seen, has_visits = default.errors, default.errors.visit.stds.any()
+    if not found.knows_noise:
+        errors = replace(errors, rounding=seen.rounding, visit=seen.visit)
+        usual = np.sqrt(np.mean(seen.noise(data.x) ** 2))
+        # The default knows how the noise varies, unless it follows the rows far less closely.
+        varies = not found.growth and (seen.noise_varies or found.stds is not None)
+        if misfit or has_visits or (varies and usual < 3 * residual_std):
+            apart = residual_std > _MATERIAL * usual or data.x_std is not None
+            noise_std, dof = (seen if apart else errors).noise_std, min(errors.dof, seen.dof)
+            errors = replace(errors, noise=seen.noise, noise_std=noise_std, dof=dof)
+    # ARD takes pruned terms to be certainly absent, and no chosen model knows of shared errors.
+    shared = has_visits or default.diagnostics.autocorrelation_time > 1
+    if misfit or shared or default.suspects or not found.is_classical:
+        return replace(errors, lack_of_fit=_missed(found.curve, data, default, errors.lack_of_fit))
+    return errors
+
+
+def _with_own_visits(
+    errors: Errors, found: Regression, visits: OverVisits, default: Calibration
 ) -> Errors:
     """From its own residuals, since a few visits can show a formula what the default cannot see."""
-    visit, dof = visits.split(between, spare, within)
     grid, unit = found.curve.input.grid(65), errors.noise.scaled(1 / found.scatter)
-    lacking = max((counting_visits(found, data).level / found.level) ** 2 - 1, 0)
+    lacking = max((visits.level / found.level) ** 2 - 1, 0)
+    doubt = default.errors.lack_of_fit if visits.number >= _ENOUGH_FOR_DEFAULT else NONE
     return replace(
         errors,
-        noise=unit.scaled(within**0.5),
-        noise_std=errors.noise_std / found.scatter * within**0.5,
-        visit=unit.scaled(visit**0.5),
-        dof=dof,
-        lack_of_fit=Profile.through(grid, lacking**0.5 * found.curve.std(grid, {})),
+        noise=unit.scaled(visits.within**0.5),
+        noise_std=errors.noise_std / found.scatter * visits.within**0.5,
+        visit=unit.scaled(visits.of_a_visit**0.5),
+        dof=visits.dof,
+        rounding=default.errors.rounding,
+        lack_of_fit=Profile.through(grid, lacking**0.5 * found.curve.std(grid, {})).plus(doubt),
     )
 
 
@@ -184,38 +192,42 @@ def _stated(x: Array, stds: Array, input: Variable) -> Profile:
 
 def _scatters_more(found: Regression, data: Dataset, default: Calibration) -> bool:
     """An F test of its residuals against the default fit's noise, each row by its own."""
-    given, seen, errors = default.fitted_among(data.conditions), default.diagnostics, default.errors
-    readings = default.curve.mean(default.input.grid(9))
+    errors, readings = default.errors, default.curve.mean(default.input.grid(9))
     least = max(1e-9 * np.ptp(readings), 1e-14 * np.abs(readings).max(), 1e-100)
     # Only repeats can show that what the default misses is no noise.
-    is_pure = len(np.unique(data.x)) < len(data)
-    missed = errors.lack_of_fit(data.x) * (default.misfit and not is_pure)
-    std = np.maximum(
-        np.sqrt(errors.noise(data.x) ** 2 + errors.visit(data.x) ** 2 + missed**2), least
-    )
-    own, theirs = (
-        (data.y - c.mean(data.x, given if c is default.curve else data.conditions)) / std
-        for c in (found.curve, default.curve)
-    )
-    dof, their_dof = found.dof, seen.residual_dof
-    if (visits := Visits.of(data, default.input)) and dof - visits.repeats >= 1:
-        floor = visits.within(own) * np.mean(1 / visits.counts)
-        own, theirs = np.sum(visits.mean(own) ** 2), np.sum(visits.mean(theirs) ** 2)
-        dof, their_dof = dof - visits.repeats, max(their_dof - visits.repeats, 0.5)
-        level, extra_dof = max(theirs / their_dof, floor, 1e-300), max(dof - their_dof, 1)
-        return bool(
-            fdtrc(extra_dof, their_dof, max(own - theirs, 0) / level / extra_dof) < _SIGNIFICANCE
-        )
-    own, theirs = np.sum(own**2), theirs**2
-    # A wild row spoils a model that fits every row, but is no part of the default's scatter.
-    theirs = np.sort(theirs)[: len(theirs) - (len(data) == seen.rows) * len(seen.wild)].sum()
-    level = 1.0 if default.misfit else theirs / seen.residual_dof
-    level = max(level, np.mean((np.maximum(errors.rounding(data.x), least) / std) ** 2))
-    extra_dof = found.dof if default.misfit else max(found.dof - seen.residual_dof, 1)
-    extra = own / level - (0 if default.misfit else seen.residual_dof)
-    if own / found.dof <= level:
-        return False
-    ratio = max(extra, 0) / extra_dof / seen.autocorrelation_time
-    return bool(
-        fdtrc(extra_dof, default.dof, ratio) < _SIGNIFICANCE * min(their_dof / _FEW, 1) ** 2
-    )
+    has_repeats = len(np.unique(data.x)) < len(data)
+    missed = errors.lack_of_fit(data.x) * (default.misfit and not has_repeats)
+    std = np.sqrt(errors.noise(data.x) ** 2 + errors.visit(data.x) ** 2 + missed**2).clip(least)
+    own = (data.y - found.curve.mean(data.x, data.conditions)) / std
+    theirs = (data.y - default.curve.mean(data.x, default.fitted_among(data.conditions))) / std
+    if (visits := Visits.of(data, default.input)) and found.dof - visits.repeats >= 1:
+        return _means_scatter_more(visits, own, found.dof, theirs, default.diagnostics.residual_dof)
+    floor = np.mean((np.maximum(errors.rounding(data.x), least) / std) ** 2)
+    return bool(found.dof) and _rows_scatter_more(own, found.dof, theirs, default, floor)
+
+
+def _means_scatter_more(
+    visits: Visits, own: Array, dof: float, theirs: Array, their_dof: float
+) -> bool:
+    squares, their_squares = (np.sum(visits.mean(each) ** 2) for each in (own, theirs))
+    dof, their_dof = dof - visits.repeats, max(their_dof - visits.repeats, 0.5)
+    floor = visits.within(own) * np.mean(1 / visits.counts)
+    level, extra_dof = max(their_squares / their_dof, floor, 1e-300), max(dof - their_dof, 1)
+    ratio = max(squares - their_squares, 0) / level / extra_dof
+    return bool(fdtrc(extra_dof, their_dof, ratio) < _SIGNIFICANCE)
+
+
+def _rows_scatter_more(
+    own: Array, dof: float, theirs: Array, default: Calibration, floor: float
+) -> bool:
+    seen, squares = default.diagnostics, np.sum(own**2)
+    if default.misfit:  # then its own residuals are no measure of the noise
+        level, expected, extra_dof = max(1.0, floor), 0.0, dof
+    else:
+        # An outlier spoils a model that fits every row, but is no part of the default's scatter.
+        sound = len(theirs) - (len(seen.wild) if len(theirs) == seen.rows else 0)
+        level = max(np.sort(theirs**2)[:sound].sum() / seen.residual_dof, floor)
+        expected, extra_dof = seen.residual_dof, max(dof - seen.residual_dof, 1)
+    ratio = max(squares / level - expected, 0) / extra_dof / seen.autocorrelation_time
+    significance = _SIGNIFICANCE * min(seen.residual_dof / _FEW, 1) ** 2
+    return bool(squares / dof > level and fdtrc(extra_dof, default.dof, ratio) < significance)

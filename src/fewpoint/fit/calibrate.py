@@ -283,38 +283,25 @@ class Fit:
 
     def _chosen(self, model: Choice) -> Calibration:
         spec, data = self._spec, self._data.without(self._excluded)
-        span = (0.0, data.x[0]) if len(data) == 1 and data.x[0] else None
-        input = (
-            Variable(checks.spread(np.array(span)))
-            if span and not spec.span
-            else spec.input_for(data.x)
-        )
-        model = model.given(data.x, data.y, input.span, spec.units)
-        rails = NO_RAILS
+        if len(data) == 1 and data.x[0] and not spec.span:  # one point, on a line through zero
+            input = Variable(checks.spread(np.array([0.0, data.x[0]])))
+        else:
+            input = spec.input_for(data.x)
+        model, rails = model.given(data.x, data.y, input.span, spec.units), NO_RAILS
         judged = len(data) > max(model.parameters, FEWEST_ROWS - 1)
         fits_all = not judged or (model.fits_every_row and not spec.in_session)
         if not fits_all:
-            if model.is_classical and (self.default.wild or self.default.suspects):
-                with suppress(InputError):  # a wild row can keep a formula from converging
-                    self._keep_what_fits(self._by_least_squares(model, data, input))
-            data = self._data.without(self.default.diagnostics.left_out)
-            input, rails = spec.input_for(data.x), self.default.curve.rails
-            data = data.take(~np.isin(data.y, rails))
+            data, rails = self._without_outliers(model, data, input), self.default.curve.rails
+            input, data = spec.input_for(data.x), data.take(~np.isin(data.y, rails))
         if model.is_classical:
             found = self._by_least_squares(model, data, input)
             # A table keeps its classical stds, and the band makes up what they lack.
             found = parametric.counting_visits(found, data) if spec.in_session else found
         else:
             _require_rows(data.x, FEWEST_ROWS + (not judged))
-            assert model.basis
-            with one_thread():
-                fit = partial(parametric.by_ard, model.basis, self.default)
-                found = parametric.beside_conditions(fit, data, self.default.curve)
-            if (
-                model.name in PRESETS
-                and not spec.in_session
-                and does_no_better(found, data, self.default)
-            ):
+            found = self._by_ard(model, data)
+            may_give_way = model.name in PRESETS and not spec.in_session
+            if may_give_way and does_no_better(found, data, self.default):
                 finding = (
                     f"the default model fits equally well, and is used: {self.default.finding}"
                 )
@@ -324,6 +311,19 @@ class Fit:
         self._data, data = (each.take(np.arange(len(each))) for each in (self._data, data))
         assessment = partial(self._assess, found, data, model, judged, fits_all)
         return Calibration(model.name, replace(found.curve, periods=self._periods), assessment)
+
+    def _without_outliers(self, model: Choice, data: Dataset, input: Variable) -> Dataset:
+        """Those of the default fit, unless the model goes through them."""
+        if model.is_classical and (self.default.wild or self.default.suspects):
+            with suppress(InputError):  # an outlier can keep a formula from converging
+                self._keep_what_fits(self._by_least_squares(model, data, input))
+        return self._data.without(self.default.diagnostics.left_out)
+
+    @one_thread()
+    def _by_ard(self, model: Choice, data: Dataset) -> Regression:
+        assert model.basis
+        fit = partial(parametric.by_ard, model.basis, self.default)
+        return parametric.beside_conditions(fit, data, self.default.curve)
 
     def _by_least_squares(self, model: Choice, data: Dataset, input: Variable) -> Regression:
         fit = partial(parametric.by_least_squares, model, input=input, rounding=self._rounding)

@@ -81,13 +81,9 @@ def detection_limits(
 
     grid = np.geomspace(1e-6 * highest, highest, 60)
     first = next((i for i, x in enumerate(grid) if excess(x) > 0), None)
-    quantified = (
-        np.nan
-        if first is None
-        else brentq(excess, grid[first - 1], grid[first])
-        if first
-        else grid[0]
-    )
+    quantified = np.nan if first is None else grid[0]
+    if first:
+        quantified = brentq(excess, grid[first - 1], grid[first])
     return Limits(
         student(alpha) * std(0), (student(alpha) + student(beta)) * std(0), float(quantified)
     )

@@ -97,5 +97,5 @@ def drift(
         halves.append(np.hypot(y.scale * fitted, 1.96 * reference))
     change = np.array(means) - means[0]
     if turn := fits[-1].curve.periods.reading:
-        change -= turn.length * np.round(change / turn.length)
+        change = turn.short_way(change)
     return Drift(tuple(dates), inputs, change, np.hypot(halves[1:], halves[:-1]))

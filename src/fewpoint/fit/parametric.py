@@ -43,6 +43,15 @@ class Regression(NamedTuple):
     at_bound: tuple[str, ...] = ()  # parameters
     level: float = 1.0  # the multiple of `stds` that the covariance is for
 
+    @property
+    def is_classical(self) -> bool:
+        return self.alpha is None
+
+    @property
+    def knows_noise(self) -> bool:
+        """Least squares takes stated uncertainties as they are."""
+        return self.is_classical and self.noise is not None
+
 
 # From inputs, readings and their stds to a curve whose root is for those very stds.
 Solve = Callable[[Array, Array, Array | None], Regression]
@@ -149,26 +158,35 @@ class _Growth:
         return np.maximum(np.abs(self.curve.mean(x) if self.curve else x), self.least) ** self.power
 
 
-def over_visits(found: Regression, data: Dataset) -> tuple[Visits, float, float, float] | None:
-    """Any visits, the variance of their means with its dof, and that of repeats, by `stds`."""
-    visits = Visits.of(data, found.curve.input)
-    if visits is None or (spare := len(visits.counts) - (len(data) - found.dof)) < 1:
-        return None
-    scaled = found.curve.residuals(data.x, data.y, data.conditions) / (
-        1 if found.stds is None else found.stds
-    )
-    return visits, np.sum(visits.mean(scaled) ** 2) / spare, spare, visits.within(scaled)
+class OverVisits(NamedTuple):
+    """A fit's residuals, where the repeats of a visit share an error. Variances are by `stds`."""
+
+    number: int
+    of_a_visit: float
+    within: float
+    dof: float
+    level: float  # as in `Regression`, but one that holds for these errors
+
+    @classmethod
+    def of(cls, found: Regression, data: Dataset) -> "OverVisits | None":
+        visits = Visits.of(data, found.curve.input)
+        if visits is None or (spare := len(visits.counts) - (len(data) - found.dof)) < 1:
+            return None
+        scaled = found.curve.residuals(data.x, data.y, data.conditions)
+        scaled /= 1 if found.stds is None else found.stds
+        within = visits.within(scaled)
+        of_a_visit, dof = visits.split(np.sum(visits.mean(scaled) ** 2) / spare, spare, within)
+        level = np.sqrt(of_a_visit * visits.counts.mean() + within)
+        level = max(level, found.level if found.knows_noise else 0, 1e-100)
+        return cls(len(visits.counts), of_a_visit, within, dof, level)
 
 
 def counting_visits(found: Regression, data: Dataset) -> Regression:
     """With the covariance that holds where the repeats of a visit share an error."""
-    if not (seen := over_visits(found, data)):
+    if not (visits := OverVisits.of(found, data)):
         return found
-    visits, between, spare, within = seen
-    level = np.sqrt(visits.split(between, spare, within)[0] * visits.counts.mean() + within)
-    level = max(level, found.level * (found.noise is not None), 1e-100)
-    root = found.curve.covariance_root * (level / found.level)
-    return found._replace(curve=replace(found.curve, covariance_root=root), level=level)
+    root = found.curve.covariance_root * (visits.level / found.level)
+    return found._replace(curve=replace(found.curve, covariance_root=root), level=visits.level)
 
 
 def _restricted(found: Regression) -> float:

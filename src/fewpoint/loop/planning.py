@@ -1,8 +1,14 @@
 """Plans measurements ahead: what one does to the covariance does not depend on its reading."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from fewpoint.checks import Array
+
+
+def noise_bound(dof: float, chance_below: float) -> float:
+    """The true noise lies below this multiple of its estimate with the given chance."""
+    return float(np.sqrt(dof / chdtri(dof, chance_below))) if np.isfinite(dof) else 1.0
 
 
 def after_measuring(root: Array, at: Array, noise_variance: float) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fewpoint.calibration.poses import lengths
 from fewpoint.checks import Array
-from fewpoint.fit.axes.solution import Solution, reach, robust_scale, worst_of_few
-from fewpoint.fit.errors.outliers import MANY_ROWS
+from fewpoint.fit.axes.solution import Solution, robust_scale, worst_of_few
+from fewpoint.fit.errors.outliers import MANY_ROWS, reach_of_noise
 
 # The matrix differs from a multiple of the identity by Student's t, of this scale and dof.
 _SHAPE, _SHAPE_DOF = 0.1, 4.0
@@ -53,7 +53,7 @@ def fit_ellipsoid(
         fit.settle(used, robust=True)
         for _ in range(_ROUNDS):
             scale = max(float(robust_scale(fit.distances)), np.sqrt(3 * fit.floor))
-            before, used = used, np.abs(fit.distances) <= reach(len(used)) * scale
+            before, used = used, np.abs(fit.distances) <= reach_of_noise(len(used)) * scale
             if fit.dof and (before == used).all():
                 break
             fit.settle(used)

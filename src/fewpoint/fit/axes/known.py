@@ -5,8 +5,8 @@ from scipy.special import stdtrit
 
 from fewpoint.calibration.axes import all_pairs, products
 from fewpoint.checks import Array
-from fewpoint.fit.axes.solution import Solution, reach, robust_scale, worst_of_few
-from fewpoint.fit.errors.outliers import MANY_ROWS
+from fewpoint.fit.axes.solution import Solution, robust_scale, worst_of_few
+from fewpoint.fit.errors.outliers import MANY_ROWS, reach_of_noise
 from fewpoint.models.ard import fit_ard
 from fewpoint.models.least_squares import LeastSquares, least_squares
 
@@ -33,7 +33,7 @@ def fit_known(factors: Array, readings: Array, floor: Array) -> Solution:
                 scores = np.abs(residuals) / np.sqrt(np.maximum(1 - leverage, 1e-6))
                 scale = max(float(robust_scale(scores)), np.sqrt(12 * floor[axis]))
                 # A gross error drags sound rows off too, so the farthest go first.
-                off |= scores > max(reach(readings.size) * scale, scores.max() / 3)
+                off |= scores > max(reach_of_noise(readings.size) * scale, scores.max() / 3)
             elif (row := worst_of_few(residuals, leverage, fit.dof, floor[axis])) is not None:
                 off[row] = True
         if not (off.any() and remaining) or np.linalg.matrix_rank(terms[~off, :linear]) < linear:

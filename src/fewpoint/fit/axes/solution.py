@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fewpoint.checks import Array
+from fewpoint.fit.errors.outliers import MEDIAN_SCORE
 
 _FALSE_ALARMS = 0.002  # per fit
 _FAR = 6.0  # stds
@@ -22,12 +23,7 @@ class Solution(NamedTuple):
 
 def robust_scale(residuals: Array) -> Array:
     middle = len(residuals) // 2
-    return np.partition(np.abs(residuals), middle, axis=0)[middle] / 0.6745
-
-
-def reach(count: int) -> float:
-    """The stds that normal noise hardly ever passes among so many values."""
-    return float(np.sqrt(2 * np.log(50 * count)))
+    return np.partition(np.abs(residuals), middle, axis=0)[middle] / MEDIAN_SCORE
 
 
 def worst_of_few(residuals: Array, leverage: Array, dof: float, floor: float) -> int | None:

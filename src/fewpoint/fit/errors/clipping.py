@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from fewpoint.checks import Array
-from fewpoint.fit.errors.repeats import WIDEST_GROUP
+from fewpoint.fit.errors.repeats import SAME_POINT
 
 _FEWEST_FREE_INPUTS = 3
 _OUT_OF_REACH = 2.5  # noise stds beyond a rail, from which a clipped reading adds nothing
@@ -26,7 +26,7 @@ def _is_rail(u: Array, y: Array, highest: Array, step: Array) -> bool:
     first, stop = edges[np.diff(edges).argmax()]
     at_end = first == 0 or stop == len(y)
     # Two equal readings could straddle a peak, and repeats at one input could be a tare.
-    if stop - first < (2 if at_end else 3) or u[stop - 1] - u[first] < WIDEST_GROUP:
+    if stop - first < (2 if at_end else 3) or u[stop - 1] - u[first] < SAME_POINT:
         return False
     levels, counts = np.unique(y, return_counts=True)
     gaps = np.diff(levels)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fewpoint.checks import Array
-from fewpoint.fit.errors.repeats import WIDEST_GROUP
+from fewpoint.fit.errors.repeats import SAME_POINT
 from fewpoint.fit.errors.residuals import Residuals
 from fewpoint.fit.errors.rows import Rows
 from fewpoint.fit.errors.screening import FEWEST_SOUND, SLIPS
 from fewpoint.models.average.features import OUTLIER_CHANCE
 
 MANY_ROWS = 48  # from which a median gives the noise well enough to judge outliers by
+MEDIAN_SCORE = 0.6745  # the median size of normal noise, in stds
 _FAR = 8.0  # stds. Anything nearer may be noise with heavy tails, and is never left out
 _STILL_FAR = 0.75  # of that, for a row that is out already, so that it does not come and go
 _LIKELY = 0.1  # the chance, among the search's models, from which a row's odds are worked out
@@ -113,11 +114,11 @@ def _confirmed(off: Array, sound: Array, rows: Rows, gap: Array) -> Array:
     """Those that another visit to the same input agrees with, and that no reading contradicts."""
     u, first, second = rows.u, off[:-1], off[1:]
     agree = np.abs(gap[first] - gap[second]) < 0.5 * np.abs(gap[first])
-    agree &= np.abs(u[first] - u[second]) < WIDEST_GROUP
+    agree &= np.abs(u[first] - u[second]) < SAME_POINT
     if rows.visit is not None and not rows.is_coarse:
         agree &= rows.visit[first] != rows.visit[second]
     pairs = np.union1d(first[agree], second[agree])
-    return pairs[~_is_repeated(pairs, sound, u, WIDEST_GROUP)]
+    return pairs[~_is_repeated(pairs, sound, u, SAME_POINT)]
 
 
 def _odds(
@@ -167,16 +168,21 @@ def _stand_out(rows: Array, sound: Array, u: Array, y: Array) -> Array:
     return np.abs(weights[:, 0, 0]) > _STANDS_OUT * misfit / np.sqrt(count - terms.shape[2])
 
 
+def reach_of_noise(count: int) -> float:
+    """The stds that normal noise hardly ever passes among so many values."""
+    return float(np.sqrt(2 * np.log(50 * count)))
+
+
 def _far_among_many(scores: Array, least_scale: Array) -> tuple[Array, Array]:
     """The rows whose score no normal noise would reach, and the scale that they were judged on.
 
     It is a median's, over all rows or over the row's neighbours, so that outliers cannot raise it.
     """
-    size, limit = np.abs(scores), np.sqrt(2 * np.log(50 * len(scores)))
+    size, limit = np.abs(scores), reach_of_noise(len(scores))
     shown = (some := size[:: len(size) // 20_000 + 1])[some > 0]
-    scale = np.maximum(np.median(shown) / 0.6745 if len(shown) else 0, least_scale)
+    scale = np.maximum(np.median(shown) / MEDIAN_SCORE if len(shown) else 0, least_scale)
     rows = np.flatnonzero(size > limit * scale)
     first = np.clip(rows - 10, 0, max(len(size) - 21, 0))
     around = size[np.minimum(first[:, None] + np.arange(21), len(size) - 1)]
-    scale = np.maximum(scale[rows], np.median(around, axis=1) / 0.6745 / 1.3)
+    scale = np.maximum(scale[rows], np.median(around, axis=1) / MEDIAN_SCORE / 1.3)
     return rows[size[rows] > limit * scale], scale[size[rows] > limit * scale]

@@ -10,7 +10,8 @@ from fewpoint.fit.dataset import Dataset
 from fewpoint.models.variable import Variable, normalised
 from fewpoint.words import TIME
 
-_SAME_INPUT, WIDEST_GROUP = 0.001, 0.004
+SAME_POINT = 0.004  # a reference wanders this much without being moved
+_SAME_INPUT = 0.001  # and this much from one reading to the next
 _SAME_CONDITION = 0.1  # wider, since one that is only observed wanders during a visit
 _COARSE = 0.6  # the share of repeats that read alike, once noise is under 0.4 of the meter's step
 _FEWEST_VISITS, _FEWEST_REPEATS, _LEAST_SHARE_OF_REPEATS = 4, 3, 0.25
@@ -23,7 +24,7 @@ def repeat_groups(u: Array) -> Array:
     order = np.argsort(u, kind="stable")
     ranked = u[order]
     apart = np.diff(ranked, prepend=-np.inf) > _SAME_INPUT
-    bins = (ranked - ranked[apart][np.cumsum(apart) - 1]) // WIDEST_GROUP
+    bins = (ranked - ranked[apart][np.cumsum(apart) - 1]) // SAME_POINT
     groups = np.empty(len(u), dtype=np.int16)  # enough, and far quicker to sort
     groups[order] = np.cumsum(apart | (np.diff(bins, prepend=0) != 0)) - 1
     return groups
@@ -53,7 +54,7 @@ def visits(u: Array, conditions: list[Array], fewest: int = _FEWEST_VISITS) -> A
     """A number for each row, shared by those taken without moving. None if few were."""
     moved = np.abs(np.diff(u, prepend=np.inf)) > _SAME_INPUT
     starts = np.flatnonzero(moved)
-    creeping = np.maximum.reduceat(u, starts) - np.minimum.reduceat(u, starts) > WIDEST_GROUP
+    creeping = np.maximum.reduceat(u, starts) - np.minimum.reduceat(u, starts) > SAME_POINT
     if creeping.any():  # a fine sweep, in which only the very same input is a repeat
         moved[1:] |= creeping[np.cumsum(moved) - 1][1:] & (u[1:] != u[:-1])
     for level in conditions:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtri
 
 from fewpoint import checks
 from fewpoint.calibration import poses
@@ -18,6 +17,7 @@ from fewpoint.errors import InputError
 from fewpoint.fit.axes.calibrate import MOST_AXES, axis_names, calibrate_axes, refuse_others
 from fewpoint.fit.axes.ellipsoid import parameter_count
 from fewpoint.loop.axes.goal import Goal
+from fewpoint.loop.planning import noise_bound
 from fewpoint.loop.steps import Outcome, Recommendation, Step
 from fewpoint.words import counted, quantity
 
@@ -236,15 +236,15 @@ class AxesSession:
         if off := [str(self.numbers[row]) for row in fit.disturbed]:
             state += f" Left out as an outlier: measurement {', '.join(off)}."
         if reached <= self.goal.value and len(used) - len(off) >= self._opening:
-            return Step(Outcome.PRECISION_MET, (), f"{state} The goal of {goal} is met.")
+            return Step(Outcome.PRECISION_MET, (), f"The goal of {goal} is met. {state}")
         noise = np.broadcast_to(fit.correction @ fit.noise @ fit.correction.T, covariance.shape)
         floor = self.goal.reached(inputs, noise, 1.96)
-        if floor * np.sqrt(fit.dof / chdtri(fit.dof, 1 - _FLOOR_CONFIDENCE)) > self.goal.value:
+        if floor * noise_bound(fit.dof, 1 - _FLOOR_CONFIDENCE) > self.goal.value:
             why = f"Scatter alone gives {self.goal.show(floor)}, so {goal} cannot be reached."
-            return Step(Outcome.NOISE_FLOOR_HIT, (), f"{state} {why} Average more readings.")
+            return Step(Outcome.NOISE_FLOOR_HIT, (), f"{why} {state} Average more readings.")
         if spent:
             why = f"The limit of measurements is reached, and the goal of {goal} is NOT met."
-            return Step(Outcome.MAX_ITERATIONS_REACHED, (), f"{state} {why}")
+            return Step(Outcome.MAX_ITERATIONS_REACHED, (), f"{why} {state}")
         return self._ask(fit, self.batch, f"{state} The goal is {goal}.")
 
     def in_words(self, point: Recommendation) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
 from fewpoint import checks
+from fewpoint.loop.planning import noise_bound
 from fewpoint.words import quantity
 
 Prospect = Literal["achievable", "marginal", "unachievable", "undecided"]
@@ -23,11 +23,6 @@ class Feasibility(NamedTuple):
     verdict: Prospect
     ratio: float  # the goal over what no number of points can remove
     message: str
-
-
-def noise_bound(dof: float, chance_below: float) -> float:
-    """The true noise lies below this multiple of its estimate with the given chance."""
-    return float(np.sqrt(dof / chdtri(dof, chance_below))) if np.isfinite(dof) else 1.0
 
 
 def noise_estimate(estimates: Sequence[float], dof: float) -> NoiseEstimate:

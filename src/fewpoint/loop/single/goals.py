@@ -53,7 +53,11 @@ class Goal:
         if self.kind == "tier":
             return f"The goal is a standard uncertainty of {self.value:g} times the noise."
         amount = quantity(self.value, self.unit, 6)
-        size = f"±{amount} at 95%" if self.kind == "tolerance" else f"a std of {amount}"
+        size = (
+            f"±{amount} at 95%"
+            if self.kind == "tolerance"
+            else f"a standard uncertainty of {amount}"
+        )
         origin = f" ({self.origin})" * bool(self.origin)
         return f"The goal is {size}, in the {'input' if self.of_input else 'reading'}{origin}."
 
@@ -75,8 +79,8 @@ def parse_goal(goal: Any, span: Span, input_unit: str, reading_unit: str) -> Goa
     if not (found := parse_amount(goal, "The goal", units, span)):
         raise InputError(
             f"The goal {goal!r} is not understood. Give a standard uncertainty such as 0.01, a "
-            "tolerance at 95% "
-            f'such as "±0.02", "+-0.1 °C" or "±0.05 % FS", or one of: {", ".join(TIERS)}.'
+            'tolerance at 95% such as "±0.02", "+-0.1 °C" or "±0.05 % FS", or one of: '
+            f"{', '.join(TIERS)}."
         )
     # A unit that both sides share means the input: that is what a calibration is used to find.
     of_input = found.side == "input"

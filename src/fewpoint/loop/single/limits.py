@@ -60,7 +60,7 @@ class Limits:
             )
         return limits
 
-    @property
+    @cached_property
     def choices(self) -> int:
         """How many different inputs can be set, counted up to a few hundred."""
         return len(np.unique(self.snap(self.input.grid(401))))
@@ -92,6 +92,10 @@ class Limits:
     def normalise(self, points: Array) -> Array:
         return np.stack([v.normalise(points[..., i]) for i, v in enumerate(self.variables)], -1)
 
+    def apart(self, points: Array, others: Array) -> Array:
+        """From each point to each other one, in halves of the range where they differ most."""
+        return np.abs(self.normalise(points)[:, None] - self.normalise(others)).max(axis=2)
+
     def settable(self, points: Array) -> Array:
         inside = np.clip(points, *np.transpose([v.span for v in self.variables]))
         return np.column_stack([self.snap(inside[:, 0]), inside[:, 1:]])
@@ -115,10 +119,8 @@ class Limits:
     def spread_out(self, count: int, moving: Array, crowding: float = 0.6) -> Array:
         """Points on round numbers that span the `moving` inputs. The others stand still."""
         points, axes = self.at_middle(self.input.grid(2)[:1].repeat(count)), np.flatnonzero(moving)
-        even = np.linspace(-1, 1, count)
-        # A little closer toward the ends, where a fitted curve is least sure.
         places = np.column_stack(
-            [np.sin(crowding * even) / np.sin(crowding), _scattered(count, len(axes) - 1)]
+            [toward_the_ends(count, crowding), _scattered(count, len(axes) - 1)]
         )
         for axis, u in zip(axes, places.T, strict=True):
             variable, reach = (
@@ -137,6 +139,11 @@ class Limits:
         u = self.input.normalise(x)
         after = np.searchsorted(known, u)
         return np.minimum(known[after] - u, u - known[after - 1])
+
+
+def toward_the_ends(count: int, crowding: float) -> Array:
+    """Places from -1 to 1 that are a little closer there, where a fitted curve is least sure."""
+    return np.sin(crowding * np.linspace(-1, 1, count)) / np.sin(crowding)
 
 
 def _scattered(count: int, axes: int) -> Array:

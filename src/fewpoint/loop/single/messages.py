@@ -28,7 +28,7 @@ DEAD = (
 
 def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
     goal, fit, after = state.goal, state.calibration, counted(len(state.x), "measurement")
-    if state.bench.repeats > 1:
+    if state.bench.moves_are_dear:
         spent = duration(state.bench.seconds(state.taken))
         after = f"{spent} at {counted(len(state.visits), 'set point')}"
     measure = "the 95% band is" if goal.kind == "tolerance" else "the standard uncertainty is"
@@ -81,7 +81,7 @@ def _ready(state: State) -> str:
         said.append(f"Without {' and '.join(fitted)}, it is {state.goal.show(without)}.")
     unfitted = [name for name in state.known if name not in fitted and name != TIME]
     said += [untested(name, state.data.conditions.get(name, np.zeros(1))) for name in unfitted]
-    if state.bench.repeats > 1 and not (state.limits.conditions or fit.check_scores):
+    if state.bench.moves_are_dear and not (state.limits.conditions or fit.check_scores):
         levels = np.unique(np.r_[state.x, fit.range])
         gap = quantity(np.diff(levels).max(), fit.units[0], 2)
         if state.limits.input.log:

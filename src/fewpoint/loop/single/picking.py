@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from fewpoint.checks import Array
-from fewpoint.fit.errors.repeats import WIDEST_GROUP, on_a_coarse_meter
+from fewpoint.fit.errors.repeats import SAME_POINT, on_a_coarse_meter
 from fewpoint.loop.planning import Plan
 from fewpoint.loop.single.evidence import needs
 from fewpoint.loop.single.limits import Limits
@@ -26,14 +26,9 @@ _MOST_SLACK = 1.15
 _APART = 0.3  # shared out between the picks of a batch
 
 
-def opening(count: int) -> Array:
-    """A little closer toward the ends, where a fitted curve is least sure."""
-    return np.sin(0.9 * np.linspace(-1, 1, count)) / np.sin(0.9) if count > 1 else np.ones(1)
-
-
 def owed(state: State) -> Array:
     """Points that must be measured before any verdict: outliers again, ends, wide gaps."""
-    limits, x, dear = state.limits, state.x, state.bench.repeats > 1
+    limits, x, dear = state.limits, state.x, state.bench.moves_are_dear
     reachable, widest = limits.snap(state.grid, _ROUND * dear), state.needs.gap
     ends = reachable[[0, -1]][limits.distance(reachable[[0, -1]], x) > NEAR]
     # A prior knows better where the first few points should go, unless it proves to be loose.
@@ -89,16 +84,16 @@ def pick(state: State, count: int, planned: Array, repeats_wanted: int) -> Array
     is_repeat[len(due) : len(due) + len(measured)] = True
     # Where a coarse meter has read the same twice, it would only do so again.
     stuck = state.x[on_a_coarse_meter(state.groups, state.data.y)]
-    is_stuck = limits.distance(candidates[:, 0], stuck) <= WIDEST_GROUP
+    is_stuck = limits.distance(candidates[:, 0], stuck) <= SAME_POINT
     worth = np.where(is_stuck, 1e-4, np.where(np.isin(candidates[:, 0], rounded), _ROUND_WORTH, 1))
-    plan, places = plan_for(state, candidates), limits.normalise(candidates)
+    plan = plan_for(state, candidates)
     chosen: list[int] = []
     for turn in range(len(planned) + count):
         best = turn
         if turn >= len(due):
             gains, repeats = plan.gains() * worth, is_repeat[chosen].sum()
             if chosen:
-                apart = np.abs(places[:, None] - places[chosen]).max(axis=2).min(axis=1)
+                apart = limits.apart(candidates, candidates[chosen]).min(axis=1)
                 gains[apart < _APART / count] *= 0.01
             best, repeat = int(gains.argmax()), int((gains * is_repeat).argmax())
             few = state.repeats + repeats < (len(state.x) + turn) / _ROWS_PER_REPEAT
@@ -149,7 +144,7 @@ def _repeatable(state: State) -> Array:
 
 def _surprise(state: State, points: Array) -> Array:
     """A covariance root for local bumps that no measurement so far could have shown."""
-    few = state.bench.repeats > 1
+    few = state.bench.moves_are_dear
 
     def bumps(at: Array) -> Array:
         u, *levels = state.limits.normalise(at).T

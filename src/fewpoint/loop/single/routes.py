@@ -10,11 +10,11 @@ from itertools import pairwise
 import numpy as np
 
 from fewpoint.checks import Array
+from fewpoint.fit.errors.repeats import SAME_POINT
 from fewpoint.loop.single.limits import Limits
 from fewpoint.loop.single.timing import Timing
 
-_STILL = 0.004  # in halves of the range: a reference wanders this much without being moved
-_SAME_STOP = 0.05
+_SAME_STOP = 0.05  # in halves of the range
 _QUICK = 1 / 20  # of the slowest move
 _SHARE_FOR_SWEEP = 0.06  # of the move to a stop
 _FEWEST_IN_SWEEP, _MOST_IN_SWEEP = 7, 21
@@ -31,6 +31,7 @@ class Bench:
         # The best count, if a visit's error is about as large as the noise.
         best = np.sqrt(self.usual[self._quickest].max() / max(self._read, 1e-9))
         self.repeats = int(np.clip(best, 1, _MOST_REPEATS))
+        self.moves_are_dear = self.repeats > 1
 
     @property
     def _quickest(self) -> Array:
@@ -39,7 +40,7 @@ class Bench:
     def legs(self, start: Array, end: Array) -> Array:
         """The seconds to move between points, which broadcast."""
         apart = np.abs(self.limits.normalise(end) - self.limits.normalise(start))
-        return np.max((self._settle + self._travel * apart / 2) * (apart > _STILL), axis=-1)
+        return np.max((self._settle + self._travel * apart / 2) * (apart > SAME_POINT), axis=-1)
 
     def seconds(self, points: Array, after: Array | None = None) -> float:
         """To measure these in order. With nothing to come `after`, the first must settle too."""
@@ -54,7 +55,7 @@ class Bench:
 
     def visits(self, points: Array) -> Array:
         """Where each run of readings without a move begins."""
-        return _starts(self.limits.normalise(points), _STILL)
+        return _starts(self.limits.normalise(points), SAME_POINT)
 
     def stops(self, points: Array) -> Array:
         """Where each stop begins."""

@@ -20,7 +20,7 @@ class Opening:
     ) -> None:
         """`rows` is the size of an opening without repeats. `unmeasured` is a prior's state."""
         count = needed.visits if bench.slow[0] else needed.levels
-        count = max(count, rows) if bench.slow.sum() > 1 or bench.repeats == 1 else count
+        count = max(count, rows) if bench.slow.sum() > 1 or not bench.moves_are_dear else count
         # Of an unknown curve the ends need a close look, which costs least on the way.
         crowding = 1.5 if needed.spare_per_term and bench.slow[0] else 0.6
         stops = (
@@ -83,6 +83,12 @@ def forecast(state: State, include: Array) -> Forecast:
 
 def _rest_of_route(state: State, include: Array) -> tuple[Array, bool]:
     """The stops in order, and whether the goal should then be met."""
+    if (key := (state.history, include.tobytes())) not in state.routes:
+        state.routes[key] = _planned(state, include)
+    return state.routes[key]
+
+
+def _planned(state: State, include: Array) -> tuple[Array, bool]:
     bench = state.bench
     required = np.vstack(
         [state.limits.at_middle(include), stopping.revisits(state), picking.owed(state)]

@@ -1,6 +1,6 @@
 """What a picking and stopping strategy is given, and what it must answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -11,8 +11,8 @@ from fewpoint.calibration.calibration import Calibration, Prediction
 from fewpoint.checks import Array
 from fewpoint.fit.dataset import Dataset
 from fewpoint.fit.errors.repeats import repeat_groups
+from fewpoint.loop.planning import noise_bound
 from fewpoint.loop.single.evidence import Needs, needs
-from fewpoint.loop.single.feasibility import noise_bound
 from fewpoint.loop.single.goals import Z95, Goal
 from fewpoint.loop.single.limits import Limits
 from fewpoint.loop.single.routes import Bench
@@ -36,6 +36,8 @@ class State:
     bench: Bench
     parameters: int  # of a formula or a polynomial that was chosen, or else 0
     history: tuple[Iteration, ...] = ()  # before this step
+    # The rest of a timed route, by what else it depends on. A step and its forecast share it.
+    routes: dict[object, tuple[Array, bool]] = field(default_factory=dict, init=False)
 
     @property
     def x(self) -> Array:
@@ -60,7 +62,7 @@ class State:
         return needs(
             self.parameters * self.rests_on_formula,
             usual,
-            self.bench.repeats > 1,
+            self.bench.moves_are_dear,
             len(self.limits.conditions),
         )
 
@@ -135,10 +137,9 @@ class State:
     @property
     def repeats(self) -> int:
         """Those that show all the scatter. Where moves are dear, that takes a second visit."""
-        if self.bench.repeats == 1:
+        if not self.bench.moves_are_dear:
             return len(self.x) - len(np.unique(self.groups))
-        places = self.limits.normalise(self.visits)
-        apart = np.abs(places[:, None] - places).max(axis=2)
+        apart = self.limits.apart(self.visits, self.visits)
         return int(np.tril(apart < NEAR / 2, -1).any(axis=1).sum())
 
     @property
@@ -148,10 +149,9 @@ class State:
     @cached_property
     def to_repeat(self) -> list[int]:
         """The outliers that no later reading, and no two earlier ones, have repeated."""
-        places = self.limits.normalise(self.taken)
 
         def is_repeated(row: int) -> bool:
-            apart = np.abs(places - places[row]).max(axis=1)
+            apart = self.limits.apart(self.taken[[row]], self.taken)[0]
             return bool((apart[row + 1 :] <= NEAR).any() or np.sum(apart[:row] <= NEAR / 4) >= 2)
 
         return [row for row in self.outliers if not is_repeated(row)]

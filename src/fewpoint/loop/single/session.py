@@ -147,7 +147,7 @@ class Session:
         self._needs = needs(
             self._parameters * self.forecasts,
             prior is not None,
-            self.bench.repeats > 1,
+            self.bench.moves_are_dear,
             len(self.limits.conditions),
         )
         if self.limits.choices < self._fewest_inputs:

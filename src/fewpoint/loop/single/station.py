@@ -20,8 +20,7 @@ from fewpoint.fit.dataset import Dataset
 from fewpoint.fit.informed import Informed
 from fewpoint.fit.prior import Prior
 from fewpoint.fit.product import Product, through_nodes
-from fewpoint.loop.planning import after_measuring
-from fewpoint.loop.single.feasibility import noise_bound
+from fewpoint.loop.planning import after_measuring, noise_bound
 from fewpoint.loop.single.fixed_plan import in_order
 from fewpoint.loop.single.goals import Z95, Goal, parse_goal
 from fewpoint.loop.steps import Outcome

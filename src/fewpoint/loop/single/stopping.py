@@ -5,10 +5,10 @@ from scipy.special import stdtrit
 
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.checks import Array
-from fewpoint.loop.planning import Plan
+from fewpoint.loop.planning import Plan, noise_bound
 from fewpoint.loop.single import picking
-from fewpoint.loop.single.feasibility import noise_bound
 from fewpoint.loop.single.goals import Z95
+from fewpoint.loop.single.limits import toward_the_ends
 from fewpoint.loop.single.rules import Forecast, State, Verdict
 from fewpoint.loop.steps import Outcome
 
@@ -34,7 +34,7 @@ class DefaultRules:
         return fit.with_errors(dof=1 / (1 / fit.dof + 1.2 / fit.rows))
 
     def opening(self, count: int) -> Array:
-        return picking.opening(count)
+        return toward_the_ends(count, 0.9) if count > 1 else np.ones(1)
 
     def pick(self, state: State, count: int, planned: Array) -> Array:
         failing = not state.rests_on_prior and _is_enough(state) and _floor_is_above_goal(state)
@@ -43,7 +43,7 @@ class DefaultRules:
     def judge(self, state: State) -> Verdict:
         goal, at = state.goal.target(state.calibration), state.profile
         # Until a stop is visited again, what looks like a visit's error may be shape.
-        visit = at.visit_std * (state.bench.repeats == 1 or _noise_is_known(state))
+        visit = at.visit_std * (not state.bench.moves_are_dear or _noise_is_known(state))
         noise, reference = (
             _worst(state, np.hypot(at.noise_std, visit)),
             _worst(state, state.reference_std),
@@ -64,7 +64,7 @@ def _outcome(state: State) -> Outcome:
         return Outcome.NOISE_FLOOR_HIT if state.goal.is_max else Outcome.PRECISION_MET
     if _worst(state, state.reference_std) > 1:
         return Outcome.NOISE_FLOOR_HIT
-    if state.bench.repeats > 1 and not state.goal.is_max:  # repeats alone show the noise
+    if state.bench.moves_are_dear and not state.goal.is_max:  # repeats alone show the noise
         least = at.noise_std * _least_noise(state, max(len(state.x) - len(state.visits), 1))
         if np.sqrt(np.mean((least / state.allowed_std) ** 2)) > 1:
             return Outcome.NOISE_FLOOR_HIT
@@ -86,7 +86,7 @@ def _outcome(state: State) -> Outcome:
 
 
 def _trials(state: State) -> int:
-    return len(state.visits if state.bench.repeats > 1 else state.x)
+    return len(state.visits if state.bench.moves_are_dear else state.x)
 
 
 def _is_enough(state: State) -> bool:

@@ -7,12 +7,12 @@ import numpy as np
 
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.checks import Array
+from fewpoint.fit.errors.outliers import MEDIAN_SCORE
 from fewpoint.loop.single.ledger import Measurement, to_data
 from fewpoint.loop.single.limits import Limits
 
 _NEAR_ENOUGH = 0.1  # in halves of the range
 _WILD = 8  # in stds: the curve's own, or those of the check points if they scatter more
-_MEDIAN_SCORE = 0.675
 
 
 @dataclass
@@ -54,7 +54,7 @@ def match(
     if not taken:
         return Checks(drawn)
     scores = _scores(calibration, list(taken.values()), known)
-    limit = _WILD * max(1.0, np.quantile(scores, 0.5, method="lower") / _MEDIAN_SCORE)
+    limit = _WILD * max(1.0, np.quantile(scores, 0.5, method="lower") / MEDIAN_SCORE)
     found, is_open = Checks(), np.ones(len(drawn), dtype=bool)
     places = limits.input.normalise(drawn[:, 0])
     waiting: dict[int, int] = {}  # from a drawn point to its wild answer
