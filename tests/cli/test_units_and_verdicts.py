@@ -95,7 +95,7 @@ def test_picoamperes_are_no_pascals(cli):
 
 def test_a_run_converts_tables_other_runs_and_typed_readings(cli):
     new = "--range", 0, 10, "--goal", 0.01, "--x-unit", "°C", "--y-unit", "V"
-    assert "a std of 0.01 V, in the reading" in cli("new", "a.run", *new)
+    assert "a standard uncertainty of 0.01 V, in the reading" in cli("new", "a.run", *new)
     file = table("t (K),U (mV),u (µV)", LOADS + 273.15, 1000 * VOLTS, 0 * LOADS + 2000)
     said = cli("import", "a.run", file, "--x", 1, "--y", 2, "--y-std", 3)
     assert "from K to °C" in said and "from mV to V" in said and "from µV to V" in said
