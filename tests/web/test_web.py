@@ -23,7 +23,7 @@ from fewpoint.cli import main
 from fewpoint.files.results import encode, load_record
 from fewpoint.files.results.records import record_of
 from fewpoint.files.runs.run import Run
-from fewpoint.web import charts, fields, results, rows
+from fewpoint.web import charts, downloads, fields, rows
 from fewpoint.web.app import create_app
 from fewpoint.web.folder import Folder
 from fewpoint.web.guards import MAX_UPLOAD_BYTES, token_for
@@ -217,7 +217,7 @@ def test_a_dropped_file_gives_its_fit_and_every_download(client, folder):
     form = {
         detail.name: "stated" for detail in fields.PRINTED if "issued" not in detail.name
     } | form
-    sent = {f: choose(client, page, file=f, **form) for f in (*results.DOWNLOADS, results.VALUES)}
+    sent = {f: choose(client, page, file=f, **form) for f in (*downloads.CERTIFICATES, *downloads.FIRMWARE, *downloads.DATA, downloads.VALUES)}
     assert {f: alert(page) for f, page in sent.items() if page.status_code != 200} == {}
     assert sent["certificate.pdf"].data.startswith(b"%PDF")
     assert sent["component.wasm"].data.startswith(b"\0asm")

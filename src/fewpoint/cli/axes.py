@@ -1,6 +1,5 @@
 """What the commands do for a sensor with several axes."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,13 +13,13 @@ from fewpoint.cli import options, show
 from fewpoint.errors import InputError
 from fewpoint.files.results import save
 from fewpoint.files.runs.axes import AxesRun
-from fewpoint.files.tables.axes import AxesSelection, select_axes, write_vectors
-from fewpoint.files.tables.table import read_table
+from fewpoint.files.tables.axes import AxesSelection, select_axes, select_for, write_vectors
+from fewpoint.files.tables.table import Table, read_table
+from fewpoint.files.typed import axes_run_arguments, parse_vector
 from fewpoint.files.writing import is_run
-from fewpoint.fit.axes.calibrate import calibrate_axes
-from fewpoint.fit.axes.check import check_axes
 from fewpoint.loop.steps import Outcome
 from fewpoint.report.axes import text
+from fewpoint.report.axes.readings import value_table, worst_error
 from fewpoint.words import as_typed, counted, heading, quantity, to_match
 
 _MOST_ROWS = 50
@@ -30,17 +29,10 @@ _KNOWN = ("inputs", "faces", "magnitude")
 
 
 def fit() -> None:
-    given = options.only(*_TABLE, *_KNOWN, "x_unit", "y_unit", "output", "plot")
+    given = options.only(*_TABLE, *_KNOWN, "x_unit", "y_unit", "exclude", "output", "plot")
     chosen = _select(given, (given["x_unit"] or "", given["y_unit"] or ""), "they are asked for")
-    found = calibrate_axes(
-        chosen.x,
-        chosen.y,
-        magnitude=given["magnitude"],
-        conditions=chosen.conditions,
-        units=chosen.units,
-        input_names=chosen.input_names,
-        reading_names=chosen.reading_names,
-    )
+    chosen = chosen.without(given["exclude"])
+    found = chosen.fit(given["magnitude"])
     written = _write(found, given["output"], given["plot"])
     if given["as_json"]:
         plain = ["offset", "offset_std", "matrix", "matrix_std", "gains", "gain_std", "correction"]
@@ -84,7 +76,7 @@ def apply(fit: AxesCalibration) -> None:
     if typed:
         readings, lines = np.array([[options.parse_number(word) for word in typed]]), np.array([1])
     else:
-        chosen = _select(given, fit.units, "the calibration is", fit)
+        chosen = _select_for(fit, given)
         readings, lines, at = chosen.y, chosen.lines, at | chosen.conditions
     found = fit.invert(readings, at, coverage=given["coverage"])
     if output := given["output"]:
@@ -93,21 +85,8 @@ def apply(fit: AxesCalibration) -> None:
         return show.as_json({"names": fit.input_names, "lines": lines, **vars(found)})
     if not output:
         show.say(f"Each value is followed by its interval at {100 * given['coverage']:g}%.")
-        show.table(
-            ["", *(heading(name, fit.units[0]) for name in fit.input_names), ""],
-            (
-                [
-                    str(line),
-                    *(
-                        f"{to_match(v, h)} ± {to_match(h, h)}" if h > 0 else "none"
-                        for v, h in pairs
-                    ),
-                    "" if found.in_range[row] else "OUTSIDE the calibrated range",
-                ]
-                for row, line in enumerate(lines[:_MOST_ROWS])
-                for pairs in [zip(found.value[row], (found.upper - found.value)[row], strict=True)]
-            ),
-        )
+        headings, rows = value_table(fit, found, _MOST_ROWS)
+        show.table(["", *headings], ([str(n), *row] for n, row in zip(lines, rows, strict=False)))
     if output or len(lines) > _MOST_ROWS:
         show.say(
             f"Of {counted(len(lines), 'reading')}, {np.sum(~found.in_range)} are out of range.",
@@ -119,24 +98,14 @@ def check(fit: AxesCalibration) -> None:
     given = options.only(*_TABLE, *_KNOWN, "calibration")
     if not given["file"]:
         raise InputError("Give a FILE of new measurements.")
-    chosen = _select(given, fit.units, "the calibration is", fit)
-    magnitude = given["magnitude"] or (fit.magnitude if given["faces"] else None)
-    if not (magnitude or fit.magnitude) and (given["faces"] or chosen.x is None):
-        faces = "give both --faces COLUMN and --magnitude STRENGTH, or " * (len(fit.offset) == 3)
-        raise InputError(
-            f"This calibration was fitted to known inputs, so the check needs them too: {faces}"
-            "name the inputs' columns with --inputs A,B,C."
-        )
-    found = check_axes(fit, chosen.x, chosen.y, chosen.conditions, magnitude)
+    chosen = _select_for(fit, given)
+    found = chosen.check(fit, given["magnitude"])
     if given["as_json"]:
         show.as_json({"lines": chosen.lines, **vars(found)})
     else:
         for row in found.outside.nonzero()[0][:_MOST_ROWS]:
-            axis = (np.abs(found.error[row]) / found.limit[row]).argmax()
-            error, limit = (
-                quantity(v[row, axis], fit.units[0]) for v in (found.error, found.limit)
-            )
-            what = "length" if chosen.x is None else fit.input_names[axis]
+            what, *sizes = worst_error(fit, found, row)
+            error, limit = (quantity(size, fit.units[0]) for size in sizes)
             show.say(f"  line {chosen.lines[row]}: {what} is off by {error}; its limit is ±{limit}")
         show.say(
             f"{found.outside.sum()} of {len(chosen.lines)} are outside their limits.",
@@ -150,21 +119,10 @@ def check(fit: AxesCalibration) -> None:
 
 
 def new() -> None:
-    passed = ("magnitude", "dip", "max_iterations", "seed")
-    given = options.only(*passed, "path", "goal", "load", "x_unit", "y_unit", "condition", "batch")
-    loads = {n: options.parse_list(s) for n, s in options.parse_pairs(given["load"]).items()}
-    if any(len(ends) != 2 for ends in loads.values()):
-        raise InputError("Give each input its range, as in --load Fx=-200,200.")
-    spans = options.parse_pairs(given["condition"]).items()
-    run = AxesRun.create(
-        given["path"],
-        list(loads.values()) or None,
-        given["goal"],
-        input_names=list(loads),
-        units=(given["x_unit"], given["y_unit"]),
-        conditions={name: options.parse_list(span) or None for name, span in spans},
-        **{name: given[name] for name in (*passed, *["batch"] * ("batch" in options.stated()))},
-    )
+    taken = ["magnitude", "dip", "load", "goal", "x_unit", "y_unit", "condition"]
+    taken += ["max_iterations", "seed", *["batch"] * ("batch" in options.stated())]
+    given = options.only("path", *taken)
+    run = AxesRun.create(given["path"], **axes_run_arguments({n: given[n] for n in taken}))
     show.say(run.session.goal.said)
 
 
@@ -248,7 +206,7 @@ def guide(run: AxesRun) -> None:
             if answer in ("u", "undo"):
                 show.say(f"Measurement {run.undo()} is undone.")
                 continue
-            reading = _typed_reading(answer, session.reading_count[0])
+            reading = parse_vector(answer, session.reading_count[0])
             observed = [name for name in session.conditions if name not in point.conditions]
             at = {name: options.parse_number(click.prompt(f"  {name}")) for name in observed}
             x = None if session.magnitude else point.input_value
@@ -267,32 +225,28 @@ def guide(run: AxesRun) -> None:
         raise SystemExit(_FAILED)
 
 
-def _typed_reading(answer: str, fewest: int) -> list[float]:
-    """A comma inside a word parts two numbers only where it cannot be a decimal comma."""
-    words = [w.strip(",") for w in re.findall(r"[^\s;()\[\]]+", answer) if w != ","]
-    if len(words) == 1 or (len(words) < fewest and "." in answer):
-        words = ",".join(words).split(",")
-    return [options.parse_number(word) for word in words]
+def _select(given: dict[str, Any], units: tuple[str, str], whose: str) -> AxesSelection:
+    table, conditions = _read(given)
+    chosen = select_axes(table, given["axes"], given["inputs"], given.get("faces"), conditions)
+    return _announced(chosen.in_units(units, whose), given)
 
 
-def _select(
-    given: dict[str, Any], units: tuple[str, str], whose: str, fit: AxesCalibration | None = None
-) -> AxesSelection:
-    """A calibration's own columns are taken where the table has them, and no others are named."""
+def _select_for(fit: AxesCalibration, given: dict[str, Any]) -> AxesSelection:
+    table, conditions = _read(given)
+    held = options.parse_pairs(given.get("at", ()))
+    known = {name: given[name] for name in _KNOWN if name in given}
+    chosen = select_for(fit, table, given["axes"], conditions, held, **known)
+    return _announced(chosen, given)
+
+
+def _read(given: dict[str, Any]) -> tuple[Table, dict[str, str]]:
+    """The table, and the column of each condition."""
     table = read_table(given["file"], given["sheet"], given["decimal"])
-    present = {name for c in table.columns for name in (c.name, heading(c.name, c.unit))}
-    axes, inputs = given["axes"], given.get("inputs", ())
-    conditions = {
-        name if choice else table.find(name).name: choice or name
-        for name, choice in options.parse_pairs(given["condition"]).items()
-    }
-    if fit:
-        typed = options.parse_pairs(given.get("at", ()))
-        conditions = {n: n for n in fit.conditions if n in present and n not in typed} | conditions
-        axes = axes or fit.reading_names * (set(fit.reading_names) <= present)
-        if "inputs" in given and not (fit.magnitude or given["faces"] or given["magnitude"]):
-            inputs = inputs or fit.input_names * (set(fit.input_names) <= present)
-    chosen = select_axes(table, axes, inputs, given.get("faces"), conditions).in_units(units, whose)
+    pairs = options.parse_pairs(given["condition"]).items()
+    return table, {name if c else table.find(name).name: c or name for name, c in pairs}
+
+
+def _announced(chosen: AxesSelection, given: dict[str, Any]) -> AxesSelection:
     if not given.get("as_json"):
         rows = counted(len(chosen.lines), "row")
         show.say(

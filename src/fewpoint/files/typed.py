@@ -9,11 +9,20 @@ from fewpoint.errors import InputError
 from fewpoint.words import parse_duration, parse_number
 
 if TYPE_CHECKING:
+    from fewpoint.files.tables.selection import Selection
     from fewpoint.loop.single.timing import Timing
 
 
 def parse_list(text: str) -> list[float]:
     return [parse_number(part) for part in re.split(r"[,;\s]+", text.strip()) if part]
+
+
+def parse_vector(text: str, fewest: int) -> list[float]:
+    """A comma inside a word parts two numbers only where it cannot be a decimal comma."""
+    words = [w.strip(",") for w in re.findall(r"[^\s;()\[\]]+", text) if w != ","]
+    if len(words) == 1 or (len(words) < fewest and "." in text):
+        words = ",".join(words).split(",")
+    return [parse_number(word) for word in words]
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, str]:
@@ -73,13 +82,46 @@ def run_arguments(given: dict[str, Any], timing: "Timing | None" = None) -> dict
         if found.get(name) is not None:
             found[name] = parse_list(found[name])
     if "condition" in found:
-        ranges = parse_pairs(found.pop("condition")).items()
-        found["conditions"] = {name: parse_list(span) or None for name, span in ranges}
+        found["conditions"] = _conditions(found.pop("condition"))
     if times := {
         name: found.pop(name) for name in ("settle", "travel", "read_time") if name in found
     }:
         found["timing"] = _timing(times, timing)
     return found
+
+
+def axes_run_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """Options of `new` as arguments of `AxesRun.create`."""
+    found = dict(given)
+    loads = {name: parse_list(span) for name, span in parse_pairs(found.pop("load")).items()}
+    if any(len(ends) != 2 for ends in loads.values()):
+        raise InputError("Give each input its range, as in --load Fx=-200,200.")
+    found["units"] = found.pop("x_unit"), found.pop("y_unit")
+    found["conditions"] = _conditions(found.pop("condition"))
+    return found | {"range": list(loads.values()) or None, "input_names": list(loads)}
+
+
+def fit_arguments(given: dict[str, Any], chosen: "Selection") -> tuple[dict[str, Any], list[str]]:
+    """Options of `fit` as arguments of `fit_table`, and a sentence for each converted amount."""
+    from fewpoint.amounts import in_own_units
+    from fewpoint.files.results import load_prior
+    from fewpoint.fit.choice import with_nominal
+    from fewpoint.units import names_a_difference
+
+    if given["nominal"] and names_a_difference(chosen.y.name):
+        raise InputError(
+            f"--nominal is taken off the readings, but {chosen.y} seems to be a deviation "
+            "already. Fit it without, and give --nominal to `fewpoint certificate`."
+        )
+    units = given["x_unit"] or chosen.x.unit, given["y_unit"] or chosen.y.unit
+    found, said = in_own_units(given, units)
+    found["model"] = with_nominal(found["model"], found.pop("nominal"))
+    found["prior"] = load_prior(found["prior"]) if found["prior"] else None
+    return found, said
+
+
+def _conditions(pairs: Iterable[str]) -> dict[str, list[float] | None]:
+    return {name: parse_list(span) or None for name, span in parse_pairs(pairs).items()}
 
 
 def _timing(times: dict[Any, Any], before: "Timing | None") -> "Timing | None":

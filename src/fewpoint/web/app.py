@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 
 from flask import Flask, render_template
+from jinja2 import pass_context
+from jinja2.runtime import Context
 from werkzeug.exceptions import HTTPException
 
 from fewpoint.errors import InputError, MissingExtraError
-from fewpoint.web import fields, forms, wording
+from fewpoint.web import downloads, fields, forms, wording
 from fewpoint.web.file_page import FilePage
 from fewpoint.web.folder import Folder
 from fewpoint.web.guards import MAX_UPLOAD_BYTES, protect
@@ -17,8 +19,8 @@ from fewpoint.web.run_page import RunPage
 from fewpoint.words import counted, duration, quantity
 
 _TOO_LARGE = (
-    f"That is more than the {MAX_UPLOAD_BYTES // 10**6} MB that this page takes at once. "
-    "Drop fewer files or a part of the rows, or use `fewpoint fit` in a terminal."
+    f"Too large: this page takes up to {MAX_UPLOAD_BYTES // 10**6} MB at once. "
+    "Drop fewer files, or a file with fewer rows."
 )
 
 
@@ -33,6 +35,8 @@ def create_app(path: Path, token: str | None = None) -> Flask:
         quantity=quantity,
         level=forms.level,
         fields=fields,
+        downloads=downloads,
+        files_of=folder.names_of,
         most_bytes=MAX_UPLOAD_BYTES,
         too_large=_TOO_LARGE,
     )
@@ -41,8 +45,10 @@ def create_app(path: Path, token: str | None = None) -> Flask:
     app.add_url_rule("/file/<name>", "file", FilePage(folder), methods=["GET", "POST"])
 
     @app.template_filter()
-    def for_page(message: object) -> str:
-        return wording.for_page(str(message).replace(f"{folder.path}{os.sep}", ""))
+    @pass_context
+    def for_page(page: Context, message: object) -> str:
+        text = wording.for_page(str(message).replace(f"{folder.path}{os.sep}", ""))
+        return text if page.get("is_table") else wording.away_from_table(text)
 
     @app.errorhandler(InputError)
     @app.errorhandler(MissingExtraError)

@@ -8,6 +8,7 @@ from fewpoint.calibration.axes import AxesCalibration
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.checks import Array
 from fewpoint.files.results.records import Record
+from fewpoint.fit.axes.check import check_axes
 from fewpoint.loop.single.rules import State
 from fewpoint.models.variable import Variable
 from fewpoint.web.rows import CHECK, DOUBTFUL, FITTED, KEPT, LEFT_OUT, SUSPECT, WILD, Rows
@@ -38,28 +39,43 @@ def charts_of(record: Record, rows: Rows, state: State | None = None) -> dict[st
     ]
     if state:
         charts += [_band(record, state), _progress(record)]
+    return _with_rows(charts, rows, shown)
+
+
+def axes_charts(
+    fit: AxesCalibration, rows: Rows | None = None, magnitude: float | None = None
+) -> dict[str, Any]:
+    """By row where it is known which rows were fitted, and otherwise by visit."""
+    if rows is None or not len(rows.having(FITTED)):
+        visits = np.arange(1, len(errors := fit.seen.errors) + 1)
+        label = "position" if len(errors) == fit.evidence.visits else "sampled position"
+        series = [[_series("fitted", "", visits, column)] for column in errors.T]
+        return {"charts": _error_charts(fit, label, series), "rows": [], "of": 0}
+    shown = _thinned(rows)
+    shown = shown[np.isfinite(rows.y[shown]).all(axis=1)]
+    at = {name: values[shown] for name, values in rows.conditions.items()}
+    x = rows.x[shown] if rows.x.size else None
+    errors = check_axes(fit, x, rows.y[shown], at, magnitude).error
+    series = [_points(rows.numbers[shown], e, rows.status[shown], np.zeros(1)) for e in errors.T]
+    return _with_rows(_error_charts(fit, rows.noun.lower(), series), rows, shown)
+
+
+def _error_charts(fit: AxesCalibration, x_label: str, series: list[list[Chart]]) -> list[Chart]:
+    names, y_label = fit.input_names if series[1:] else ["length"], heading("error", fit.units[0])
+    return [
+        {"title": f"Error of {name} after correction", "x": x_label, "y": y_label, "series": own}
+        for name, own in zip(names, series, strict=True)
+    ]
+
+
+def _with_rows(charts: list[Chart], rows: Rows, shown: Array) -> dict[str, Any]:
+    """What is said of each point when it is pointed at."""
     told = [
         [row.number, f"{rows.noun} {row.number}: {row.status}"]
         + [f"{name}: {cell}" for name, cell in zip(rows.headings, row.cells, strict=True)]
         for row in rows.at(shown)
     ]
     return {"charts": charts, "rows": told, "of": len(rows)}
-
-
-def axes_charts(fit: AxesCalibration) -> dict[str, Any]:
-    errors = fit.seen.errors.reshape(len(fit.seen.errors), -1)
-    names = fit.input_names if errors.shape[1] > 1 else ["length"]
-    visits = np.arange(1, len(errors) + 1)
-    charts = [
-        {
-            "title": f"Error of {name} after correction",
-            "x": "visit" if len(errors) == fit.evidence.visits else "sampled visit",
-            "y": heading("error", fit.units[0]),
-            "series": [_series("fitted", "", visits, column)],
-        }
-        for name, column in zip(names, errors.T, strict=True)
-    ]
-    return {"charts": charts, "rows": [], "of": 0}
 
 
 def _thinned(rows: Rows) -> Array:
@@ -131,7 +147,9 @@ def _band(record: Record, state: State) -> Chart:
         _series("line", "reached", state.grid, reached),
         _series("goal", f"goal, {record.goal}", state.grid[[0, -1]], np.full(2, target)),
     ]
-    measure = heading("95% band, ±" if goal.kind == "tolerance" else "std of a reading", goal.unit)
+    measure = heading(
+        "95% band, ±" if goal.kind == "tolerance" else "standard deviation", goal.unit
+    )
     # Where the curve is flat, a band in the input's unit has no bound.
     high = float(1.2 * np.clip(reached.max(), target, max(20 * target, 5 * np.median(reached))))
     chart = _chart("Band against goal", record.calibration.input, measure, series)

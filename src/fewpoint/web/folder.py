@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from itertools import count
 from pathlib import Path, PureWindowsPath
@@ -14,6 +14,8 @@ from fewpoint.files.results import schema
 from fewpoint.files.worksheets import Worksheet, read_worksheet, write_worksheet
 from fewpoint.files.writing import starts_with
 
+FITTED = "Fitted"  # the status of a table that gives a calibration
+LOGO_ENDINGS = (".png", ".jpg", ".jpeg")
 _LONGEST_NAME_BYTES = 200
 _OWN = ".fewpoint"
 
@@ -33,8 +35,19 @@ class Folder:
             if _is_plain(self.path, path.name) and path.is_file() and os.access(path, os.R_OK)
         ]
 
-    def priors(self) -> list[str]:
-        return [path.name for path in self.files() if format_of(path) == schema.PRIOR]
+    def names_of(self, kind: str) -> list[str]:
+        """Of the files that can serve as a "prior", a "logo" or a "calibration"."""
+        return [path.name for path in self.files() if self._kind(path) == kind]
+
+    def _kind(self, path: Path) -> str:
+        if (ending := path.suffix.lower()) in LOGO_ENDINGS:
+            return "logo"
+        if saved := format_of(path):
+            return "prior" if saved == schema.PRIOR else "calibration"
+        with suppress(InputError):  # damaged notes are reported on that file's own page
+            if ending == ".run" or self.worksheet(path.name).status == FITTED:
+                return "calibration"
+        return ""
 
     def worksheet(self, name: str) -> Worksheet:
         return read_worksheet(self._worksheet(name))
@@ -43,7 +56,7 @@ class Folder:
         return self._worksheet(name).exists()
 
     @contextmanager
-    def noting(self, name: str) -> Iterator[Worksheet]:
+    def editing(self, name: str) -> Iterator[Worksheet]:
         """What the block changes in a file's worksheet is stored."""
         with self._lock:
             before = deepcopy(worksheet := self.worksheet(name))

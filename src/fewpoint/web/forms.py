@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from typing import Any
 
 from fewpoint import checks
 from fewpoint.errors import InputError
 from fewpoint.files import typed
+from fewpoint.files.runs.axes import AxesRun
 from fewpoint.files.runs.run import Run
 from fewpoint.files.worksheets import Typed
 from fewpoint.web import fields
 from fewpoint.web.fields import Field
-from fewpoint.web.wording import FieldError, about
+from fewpoint.web.wording import FieldError, marking
 from fewpoint.words import DIRECTION, direction_of, heading, parse_duration, quantity
 
 Form = Mapping[str, str]
 _BARE_NUMBER = r"(?:≤|<=?)?\s*(?:±|\+/?-)?\s*[\d.,]+(?:e[-+]?\d+)?"
+_STORED = "stored in the run"
 _TIMES = ("settle", "travel", "read_time")
 
 
@@ -41,7 +44,7 @@ def _times(text: str) -> list[str]:
 
 def _spans(text: str) -> list[str]:
     if any(len(typed.parse_list(span)) != 2 for span in typed.parse_pairs(_parts(text)).values()):
-        raise InputError("Give each its lowest and highest value, as in supply=4, 6; air=10, 40.")
+        raise InputError("Give each name its lowest and highest value, as in a=4, 6; b=0, 40.")
     return _parts(text)
 
 
@@ -51,10 +54,18 @@ def _list(text: str) -> str:
     return " ".join(repr(number(part)) for part in parts if part)
 
 
+def _date(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not a date. Write it as 2026-05-14.") from None
+
+
 _READERS: dict[str, Callable[[str], Any]] = {
     "number": number,
     "whole": _whole,
     "tick": bool,
+    "date": _date,
     "list": _list,
     "time": lambda text: str(parse_duration(text)),
     "times": _times,
@@ -70,17 +81,17 @@ def read(form: Form, field: Field, reader: Callable[[str], Any] | None = None) -
     """None if it is blank."""
     if not (text := form.get(field.name, "").strip()):
         if field.required:
-            raise FieldError(field, f"{field.label} is missing. Type it in.")
+            raise FieldError(field, f"{field.label} is missing.")
         return None
-    with about(field):
+    with marking(field):
         return (reader or _READERS.get(field.kind, str))(text)
 
 
 def read_all(form: Form, offered: Iterable[Field]) -> dict[str, Any]:
-    found = {field.name: read(form, field) for field in offered}
+    found = {field.option: read(form, field) for field in offered}
     if "formula" in found:
         if (formula := found.pop("formula")) and found["model"]:
-            raise FieldError(fields.MODEL[0], "Set it to the default, or clear the formula.")
+            raise FieldError(fields.MODEL[0], "Choose a model or type a formula, but not both.")
         found["model"] = formula or found["model"]
     if "reference_std" in found:
         found["reference_std"] = found["reference_std"] or 0.0
@@ -92,7 +103,8 @@ def with_side(amount: str, form: Form, side: Field) -> str:
     terms = re.split(r"(?<=\S)\s+\+\s+", amount)
     bare = [bool(re.fullmatch(_BARE_NUMBER, term, re.I)) for term in terms]
     if any(bare) and not form.get(side.name):
-        raise FieldError(side, f"{terms[bare.index(True)]} has no unit. Choose whose it is in.")
+        advice = "Choose the input unit or the reading unit."
+        raise FieldError(side, f"{terms[bare.index(True)]} has no unit. {advice}")
     return " + ".join(
         f"{term} {form[side.name]}" if is_bare else term
         for term, is_bare in zip(terms, bare, strict=True)
@@ -103,8 +115,7 @@ def run_options(form: Form) -> dict[str, Any]:
     """As `new` takes them. The prior is the name of its file."""
     found = read_all(form, fields.RUN)
     del found["goal_side"]
-    observed = [name.strip() for name in re.split("[,;]", found.pop("observed") or "")]
-    conditions = [*(found.pop("set") or ()), *filter(None, observed)]
+    conditions = _conditions(found)
     found |= {
         "range": (found.pop("low"), found.pop("high")),
         "goal": with_side(found["goal"], form, fields.GOAL[1]),
@@ -114,6 +125,23 @@ def run_options(form: Form) -> dict[str, Any]:
     blanks = {"x_name": "input", "y_name": "reading", "x_unit": "", "y_unit": "", "include": ""}
     found |= {name: found[name] or blank for name, blank in blanks.items()}
     found |= {name: found[name] or [] for name in ("settle", "travel")}
+    return _without_defaults(found)
+
+
+def axes_run_options(form: Form) -> dict[str, Any]:
+    """As `new` takes them for several axes."""
+    found = read_all(form, fields.AXES_RUN)
+    found["condition"], found["load"] = _conditions(found), found["load"] or ()
+    return _without_defaults(found | {name: found[name] or "" for name in ("x_unit", "y_unit")})
+
+
+def _conditions(found: dict[str, Any]) -> list[str]:
+    """Takes the two fields of conditions out of `found`."""
+    observed = [name.strip() for name in re.split("[,;]", found.pop("observed") or "")]
+    return [*(found.pop("set") or ()), *filter(None, observed)]
+
+
+def _without_defaults(found: dict[str, Any]) -> dict[str, Any]:
     own_default = ("batch", "max_iterations", "seed", "rules")
     return {n: value for n, value in found.items() if value is not None or n not in own_default}
 
@@ -122,7 +150,9 @@ def changed_options(form: Form, shown: Form) -> dict[str, Any]:
     """Only what the user changed, since Python can set what no field can hold."""
     now, before = run_options(form), run_options(shown)
     changed = {name for name in now if now[name] != before.get(name)}
-    changed |= {"x_name", "y_name", "x_unit", "y_unit", *(_TIMES if changed & {*_TIMES} else ())}
+    for together in ({*_TIMES}, {"model", "nominal"}):
+        changed |= together if changed & together else set()
+    changed |= {"x_name", "y_name", "x_unit", "y_unit"}
     return {name: now[name] for name in changed}
 
 
@@ -132,6 +162,9 @@ def settings_of(run: Run) -> Typed:
     conditions, model = stored.get("conditions") or {}, stored["model"] or ""
     moves = {"": run.timing.input, **run.timing.conditions} if run.timing else {}
     goal = re.sub(rf"^({_BARE_NUMBER}) (input|reading)$", r"\1", str(stored["goal"]))
+    nominal = ""
+    if isinstance(model, str) and (parts := re.fullmatch(r"(poly:\s*\d+) from (.+)", model)):
+        model, nominal = parts.groups()
     is_formula = isinstance(model, str) and model not in dict(fields.MODEL[0].options)
     found = {field.name: _text(stored.get(field.name)) for field in fields.RUN}
     found |= dict(zip(("low", "high"), map(_text, session.range), strict=True))
@@ -143,9 +176,10 @@ def settings_of(run: Run) -> Typed:
     return found | {
         "goal": goal,
         "goal_side": side if re.fullmatch(_BARE_NUMBER, goal, re.I) else "",
-        "model": "" if is_formula else model if isinstance(model, str) else "its own",
+        "model": "" if is_formula else model if isinstance(model, str) else _STORED,
         "formula": model if is_formula else "",
-        "prior": "its own" if stored.get("prior") else "",
+        "nominal": nominal,
+        "prior": _STORED if stored.get("prior") else "",
         "read_time": _time(run.timing.read) if run.timing else "",
         "observed": ", ".join(n for n, span in conditions.items() if not span and n != DIRECTION),
         "set": "; ".join(f"{n}={_text(s[0])}, {_text(s[1])}" for n, s in conditions.items() if s),
@@ -174,15 +208,52 @@ def _time(seconds: float) -> str:
 def measurement_fields(run: Run, prefix: str = "") -> dict[str, Field]:
     """By argument or condition. A std is asked for where the run's measurements state one."""
     first = next(iter(run.ledger.fitted.values()), None)
-    x_label = heading(run.names[0] if prefix else "Input really set", run.units[0])
+    x_label = heading(run.names[0] if prefix else "Actual input", run.units[0])
     found = [
         ("y", heading(run.names[1], run.units[1]), "^y |^The reading"),
         ("x", x_label, r"^x |\binput\b"),
-        *((f"condition-{n}", c, f"^{re.escape(c)}") for n, c in enumerate(run.ledger.conditions)),
+        *_condition_fields(run.ledger.conditions),
     ]
-    stds = {"y_std": "Std of the reading", "x_std": "Std of the input"}
+    stds = {"y_std": "Reading uncertainty (k = 1)", "x_std": "Input uncertainty (k = 1)"}
     found += [(n, label, n) for n, label in stds.items() if getattr(first, n, None) is not None]
     return {n: Field(prefix + n, label, called=called, required=True) for n, label, called in found}
+
+
+def _condition_fields(names: Iterable[str]) -> list[tuple[str, str, str]]:
+    return [(f"condition-{n}", name, f"^{re.escape(name)}") for n, name in enumerate(names)]
+
+
+def axes_measurement_fields(run: AxesRun) -> dict[str, Field]:
+    session = run.session
+    x_label = heading(f"Actual {', '.join(session.input_names)}", session.units[0])
+    found = [
+        ("y", heading("Reading", session.units[1]), "^(A|The) reading"),
+        *[("x", x_label, "^x ")] * (not session.magnitude),
+        *_condition_fields(session.conditions),
+    ]
+    return {n: Field(n, label, called=called, required=True) for n, label, called in found}
+
+
+def axes_measurement(form: Form, run: AxesRun) -> dict[str, Any]:
+    """For `AxesRun.add_measurement`."""
+    session, offered = run.session, axes_measurement_fields(run)
+
+    def inputs(text: str) -> tuple[float, ...]:
+        if len(found := typed.parse_vector(text, count := len(session.range))) != count:
+            raise InputError(f"Give {count} numbers, with spaces between them.")
+        return tuple(found)
+
+    def reading(text: str) -> tuple[float, ...]:
+        return tuple(typed.parse_vector(text, session.reading_count[0]))
+
+    return {
+        "y": read(form, offered["y"], reading),
+        "x": read(form, offered["x"], inputs) if "x" in offered else None,
+        "conditions": {
+            name: read(form, offered[f"condition-{place}"], number)
+            for place, name in enumerate(session.conditions)
+        },
+    }
 
 
 def measurement(form: Form, run: Run, prefix: str = "") -> dict[str, Any]:
@@ -210,10 +281,10 @@ def level(name: str, value: float) -> str:
     return quantity(value, digits=15)
 
 
-def as_typed(run: Run, conditions: Mapping[str, float], **values: float | None) -> Typed:
-    """For the fields of a measurement."""
+def as_typed(names: Iterable[str], conditions: Mapping[str, float], **values: Any) -> Typed:
+    """For the fields of a measurement, in a run whose conditions have these `names`."""
     return {name: _text(value) for name, value in values.items()} | {
         f"condition-{place}": level(name, conditions[name])
-        for place, name in enumerate(run.ledger.conditions)
+        for place, name in enumerate(names)
         if name in conditions
     }

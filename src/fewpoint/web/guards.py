@@ -83,11 +83,11 @@ def _refusal() -> str:
             f"The reading {y}" if "after" in request.form and (y := request.form.get("y")) else ""
         )
         return (
-            f"{what or 'What you sent'} was not recorded, as this browser no longer holds the "
-            "token. Give the token, and then enter it again."
+            f"{what or 'Your entry'} was not recorded, because this browser has lost the token. "
+            "Type the token, and then repeat your entry."
         )
     wrong = (
-        "That token is wrong. Unless you set your own, each start of the server makes a new one."
+        "That token is wrong. The server makes a new one each time it starts, unless you set one."
     )
     return wrong if "token" in request.args else ""
 

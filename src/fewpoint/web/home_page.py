@@ -8,13 +8,14 @@ from flask import abort, redirect, request, url_for
 
 from fewpoint.errors import InputError
 from fewpoint.files.results import load_fitted, schema
+from fewpoint.files.runs.axes import AxesRun
 from fewpoint.files.runs.run import Run, open_run
-from fewpoint.files.typed import run_arguments
+from fewpoint.files.typed import axes_run_arguments, run_arguments
 from fewpoint.files.writing import is_run
-from fewpoint.web import fields, forms, uploads
+from fewpoint.web import fields, forms, tables, uploads
 from fewpoint.web.folder import Folder, format_of
-from fewpoint.web.pages import Page, answer, render
-from fewpoint.web.wording import about, among
+from fewpoint.web.pages import Page, handle, render
+from fewpoint.web.wording import marking, marking_one_of
 
 
 class Work(NamedTuple):
@@ -32,7 +33,7 @@ class HomePage:
         self._folder = folder
 
     def __call__(self) -> Page:
-        return answer(self._act, self._show)
+        return handle(self._act, self._show)
 
     def _show(self, problem: InputError | None) -> Page:
         words, archived = request.args.get("find", "").casefold().split(), "archive" in request.args
@@ -49,17 +50,19 @@ class HomePage:
             problem,
             listed=listed,
             archived=sum(work.archived for work in everything),
-            priors=self._folder.priors(),
         )
 
     def _act(self, action: str) -> Page:
         if "table" in request.files:
             return self._take()
+        if chosen := request.files.get("chosen"):
+            name, kind = chosen.filename or "", request.form["kind"]
+            return {"name": uploads.take_as(kind, self._folder, name, chosen.read())}
         if action in ("", "start"):
             return self._start()
         if not self._folder.file(name := request.form["work"]).is_file():
             abort(404, f"There is no {name} in the folder.")
-        with self._folder.noting(name) as worksheet:
+        with self._folder.editing(name) as worksheet:
             if action == "rename":
                 worksheet.title = forms.read(request.form, fields.TITLE)[:200]
             else:
@@ -68,12 +71,16 @@ class HomePage:
 
     def _start(self) -> Page:
         name = forms.read(request.form, fields.NAME).removesuffix(".run") + ".run"
-        with about(fields.NAME):
+        with marking(fields.NAME):
             path = self._folder.file(name)
-        given = forms.run_options(request.form)
-        with among((fields.NAME, *fields.RUN), request.form):
-            prior = given["prior"] and self._folder.file(given["prior"])
-            Run.create(path, **run_arguments(given | {"prior": prior}))
+        if "axes" in request.args:
+            with marking_one_of((fields.NAME, *fields.AXES_RUN), request.form):
+                AxesRun.create(path, **axes_run_arguments(forms.axes_run_options(request.form)))
+        else:
+            given = forms.run_options(request.form)
+            with marking_one_of((fields.NAME, *fields.RUN), request.form):
+                prior = given["prior"] and self._folder.file(given["prior"])
+                Run.create(path, **run_arguments(given | {"prior": prior}))
         self._folder.forget(name)
         return redirect(url_for("run", name=name), 303)
 
@@ -85,7 +92,7 @@ class HomePage:
             except InputError as problem:
                 refused.append(str(problem))
         if refused:
-            others = f"Kept, and listed below: {', '.join(kept)}." * bool(kept)
+            others = f"Saved in the folder: {', '.join(kept)}." * bool(kept)
             way_on = "Drop a table (CSV, text or a workbook), a saved calibration or a prior."
             raise InputError(" ".join([*refused, others or way_on]))
         if len(kept) == 1 and format_of(self._folder.file(kept[0])) != schema.PRIOR:
@@ -99,9 +106,11 @@ class HomePage:
             if is_run(path):
                 run = open_run(path)
                 rows: int | None = sum(not m.excluded for m in run.measurements)
-                page, status = ("run", _status(run)) if isinstance(run, Run) else (page, "Axes run")
+                # A run of several axes stores no verdict, so its page notes the latest.
+                noted = worksheet.status if worksheet.count == rows else ""
+                page, status = "run", _status(run) if isinstance(run, Run) else noted or "Measuring"
             elif format_of(path) in (schema.CALIBRATION, schema.AXES):
-                status, rows = "Saved calibration", uploads.rows_in(load_fitted(path))
+                status, rows = "Saved calibration", tables.rows_in(load_fitted(path))
             elif worksheet.status:
                 status, rows = worksheet.status, worksheet.count
             else:

@@ -9,10 +9,10 @@ from flask.typing import ResponseReturnValue as Page
 from fewpoint.errors import InputError
 from fewpoint.files.worksheets import Typed
 
-__all__ = ["Page", "answer", "count_in", "render", "sent"]
+__all__ = ["Page", "count_in", "handle", "render", "sent"]
 
 
-def answer(act: Callable[[str], Page | None], show: Callable[[InputError | None], Page]) -> Page:
+def handle(act: Callable[[str], Page | None], show: Callable[[InputError | None], Page]) -> Page:
     """Do what a form asks. Unless that has an answer of its own, show the page."""
     try:
         action = "download" if "file" in request.form else request.form.get("do", "")
@@ -30,7 +30,7 @@ def render(template: str, problem: InputError | None, **shown: Any) -> Page:
 
 def sent() -> Typed:
     """The form, with the ticked boxes of one name joined by spaces."""
-    return {name: " ".join(texts) for name, texts in request.form.lists()}
+    return {name: " ".join(texts).strip() for name, texts in request.form.lists()}
 
 
 def count_in(field: str) -> int:

@@ -7,15 +7,17 @@ from flask import abort, redirect, request, url_for
 
 from fewpoint.errors import InputError
 from fewpoint.files.results.records import Record, record_of
+from fewpoint.files.runs.axes import AxesRun
 from fewpoint.files.runs.run import Run
 from fewpoint.files.typed import run_arguments
 from fewpoint.files.worksheets import Typed
 from fewpoint.loop.steps import Recommendation
-from fewpoint.web import desk, fields, forms, results
+from fewpoint.web import batches, downloads, fields, forms, results
+from fewpoint.web.axes_run_page import AxesRunPage
 from fewpoint.web.folder import Folder
-from fewpoint.web.pages import Page, answer, count_in, render
+from fewpoint.web.pages import Page, count_in, handle, render
 from fewpoint.web.rows import rows_as_recorded, rows_of_run
-from fewpoint.web.wording import among
+from fewpoint.web.wording import marking_one_of
 from fewpoint.words import DIRECTION, quantity
 
 _AMENDED = "amended-"
@@ -23,11 +25,13 @@ _AMENDED = "amended-"
 
 class RunPage:
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._desk = folder, desk.Desk(folder)
+        self._folder, self._runs = folder, batches.OpenRuns(folder)
 
     def __call__(self, name: str) -> Page:
-        with self._desk.open(name) as run:
-            return answer(
+        with self._runs.open(name) as run:
+            if isinstance(run, AxesRun):
+                return AxesRunPage(self._folder, name, run)()
+            return handle(
                 lambda action: self._act(name, run, action),
                 lambda problem: self._show(name, run, problem),
             )
@@ -36,13 +40,13 @@ class RunPage:
         form = request.form
         match action:
             case "" | "record":
-                with among(forms.measurement_fields(run).values(), form):
-                    desk.record(run, count_in("after"), forms.measurement(form, run))
+                with marking_one_of(forms.measurement_fields(run).values(), form):
+                    batches.record(run, count_in("after"), forms.measurement(form, run))
             case "undo":
-                self._desk.undo(name, run, number := count_in("number"))
+                self._runs.undo(name, run, number := count_in("number"))
                 return redirect(url_for("run", name=name, again=number), 303)
             case "amend":
-                with among(forms.measurement_fields(run, _AMENDED).values(), form):
+                with marking_one_of(forms.measurement_fields(run, _AMENDED).values(), form):
                     run.amend(count_in("number"), **forms.measurement(form, run, _AMENDED))
             case "exclude":
                 run.exclude(
@@ -53,34 +57,32 @@ class RunPage:
             case "keep":
                 run.keep(count_in("number"))
             case "verify":
-                with among([fields.POINTS], form):
+                with marking_one_of([fields.POINTS], form):
                     run.verify(forms.read(form, fields.POINTS))
             case "change":
                 self._change(run)
             case "note" | "download":
-                with self._folder.noting(name) as worksheet:
-                    worksheet.details = results.details_in(form, worksheet.details)
-                title = worksheet.title or name.removesuffix(".run")
+                title = downloads.note_details(self._folder, name)
                 if action == "note":
                     return None
-                return results.download(self._folder, run, _record(run), title)
+                return downloads.send(self._folder, downloads.Source(run, _record(run)), title)
             case _:
                 abort(400)
         return redirect(url_for("run", name=name), 303)
 
     def _change(self, run: Run) -> None:
-        with among((*fields.RUN, fields.THAW), request.form):
+        with marking_one_of((*fields.RUN, fields.THAW), request.form):
             given = forms.changed_options(request.form, _settings_shown())
             if given.get("prior"):
                 given["prior"] = self._folder.file(given["prior"])
-            run.change(thaw="thaw" in request.form, **run_arguments(given))
+            run.change(thaw=bool(request.form.get("thaw")), **run_arguments(given))
 
     def _show(self, name: str, run: Run, problem: InputError | None) -> Page:
         session, taken = run.session, run.measurements
         try:
-            place, record, rows = self._desk.place(name, run), _record(run), rows_of_run(run)
+            progress, record, rows = self._runs.progress(name, run), _record(run), rows_of_run(run)
         except InputError as refusal:  # the rows and the settings are the way out, so show them
-            place, record, rows = desk.STUCK, None, rows_as_recorded(run)
+            progress, record, rows = batches.NOT_FITTED, None, rows_as_recorded(run)
             problem = problem or refusal
         action = request.form.get("do", "")
         # What was typed is offered again, unless it was meant for a point that has passed.
@@ -97,19 +99,18 @@ class RunPage:
             details=worksheet.details,
             run=run,
             goal=session.goal,
-            place=place,
-            stops=_stops(place.ahead, run.units[0]),
-            seconds=session.seconds(place.ahead) if place.ahead else 0,
+            progress=progress,
+            stops=_stops(progress.ahead, run.units[0]),
+            seconds=session.seconds(progress.ahead) if progress.ahead else 0,
             latest=max((n for n, m in enumerate(taken, 1) if not m.left_out), default=None),
             entry=forms.measurement_fields(run),
-            entered=request.form if same_point else _asked(run, place.waiting),
+            entered=request.form if same_point else _asked(run, progress.waiting),
             picked=number if amending else None,
             amendment=forms.measurement_fields(run, _AMENDED).values(),
             amended=amending | request.form.to_dict(),
             settings_shown=settings,
             settings=request.form if changing else settings,
-            priors=self._folder.priors(),
-            **results.shown(record, rows, session.state if record else None),
+            **results.shown(record, rows, state=session.state if record else None),
         )
 
 
@@ -129,7 +130,9 @@ def _as_typed(run: Run, number: int, prefix: str = "") -> Typed:
     if not 0 < number <= len(run.ledger.measurements):
         return {}
     m = run.ledger.measurements[number - 1]
-    found = forms.as_typed(run, m.conditions, x=m.x, y=m.y, y_std=m.y_std, x_std=m.x_std)
+    found = forms.as_typed(
+        run.ledger.conditions, m.conditions, x=m.x, y=m.y, y_std=m.y_std, x_std=m.x_std
+    )
     return {prefix + name: text for name, text in found.items()}
 
 
@@ -139,7 +142,9 @@ def _asked(run: Run, waiting: tuple[Recommendation, ...]) -> Typed:
     undone = _as_typed(run, again)
     if undone and all(m.excluded for m in run.ledger.measurements[again - 1 :]):
         return undone | {"y": ""}
-    return forms.as_typed(run, waiting[0].conditions, x=waiting[0].input_value) if waiting else {}
+    if not waiting:
+        return {}
+    return forms.as_typed(run.ledger.conditions, waiting[0].conditions, x=waiting[0].input_value)
 
 
 def _stops(points: tuple[Recommendation, ...], unit: str) -> list[tuple[str, int]]:

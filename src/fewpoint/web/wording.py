@@ -9,24 +9,35 @@ from fewpoint.web import fields
 from fewpoint.web.fields import Field
 
 _LABELS = {
-    field.name: field.label
+    field.option: field.label
     for field in (
+        *fields.unfolded((), fields.CERTIFICATE_FOLDS),
         *fields.unfolded((*fields.TABLE, *fields.AXES, fields.SHEET), fields.TABLE_FOLDS),
+        *fields.AXES_RUN,
         *fields.RUN,
         *fields.USE_FOLD,
         fields.THAW,
     )
-} | {"range": "Lowest input” and “Highest input"}
+} | {"range": "Lowest input” and “Highest input", "history": "Earlier calibration 1"}
+_BUTTONS = {"amend": "Amend", "keep": "Keep in the fit", "restore": "Restore"}
+# What a message advises for a terminal, and what does the same here.
 _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
+    r"fit again with that period \(--period (\S+),[^()]*\)": r"set --period to \1",
     r" \([^()]* in Python\)|, or \S+ in Python|, by name or number": "",
     r"--decimal , or --decimal \.": "--decimal",
     r"Add --thaw": "Tick --thaw",
-    r"--axes A,B,C": "--axes",
-    r"`fewpoint (amend|keep|restore) RUN[^`]*`": lambda m: f"“{m[1].title()}” on its row",
+    r"(--[a-z]+) (A,B,C|COLUMN|STRENGTH)": r"\1",
+    r"`fewpoint (amend|keep|restore) RUN[^`]*`": lambda m: f"“{_BUTTONS[m[1]]}” on its row",
     r"`fewpoint change RUN ([^`]*)`": lambda m: f"{_settings_in(m[1])} under Settings",
+    r"Thaw it first, with": "First tick",
     r"Start one with `fewpoint new`": "Start one on the first page",
     r"For a longer table, use `fewpoint export`": "For more, download the lookup table",
-    r"give the `resolution`": "give “Resolution”",
+    r"give --nominal to `fewpoint certificate`": "give “Nominal curve” for the certificate",
+    r"Make one with `fewpoint fit[^`]*`": "To use a table here, first drop it on the first page",
+    r"Learn a prior from several with `fewpoint prior`": "Choose a prior",
+    r"Leave out --float and --double": "Set “Number type” to automatic",
+    r"Give either a range for each input, or the field's magnitude": "Give --magnitude or --load",
+    r"`([a-z_]+)`": lambda m: f"--{m[1].replace('_', '-')}",
 }
 
 
@@ -40,7 +51,7 @@ class FieldError(InputError):
 
 
 @contextmanager
-def about(field: Field) -> Iterator[None]:
+def marking(field: Field) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -48,7 +59,7 @@ def about(field: Field) -> Iterator[None]:
 
 
 @contextmanager
-def among(offered: Iterable[Field], typed: Mapping[str, str]) -> Iterator[None]:
+def marking_one_of(offered: Iterable[Field], typed: Mapping[str, str]) -> Iterator[None]:
     """Lay a refusal to the field that it names first, or else to one whose text it quotes."""
     try:
         yield
@@ -77,14 +88,14 @@ def _is_aside(mention: re.Match[str], typed: str | None) -> bool:
 
 
 def _mention(field: Field) -> str:
-    name = field.name.removeprefix(fields.DETAIL)
+    name = field.option
     ways = [field.called, rf"--{name.replace('_', '-')}(?![\w-])", rf"\b{name}\b" * ("_" in name)]
     return "|".join(filter(None, ways))
 
 
 def for_page(text: str, nearest: Iterable[Field] = ()) -> str:
     """Where two forms share a name, the labels of the `nearest` fields are used."""
-    labels = _LABELS | {field.name.removeprefix(fields.DETAIL): field.label for field in nearest}
+    labels = _LABELS | {field.option: field.label for field in nearest}
 
     def label(found: re.Match[str]) -> str:
         name = found[0].removeprefix("--").replace("-", "_")
@@ -94,6 +105,12 @@ def for_page(text: str, nearest: Iterable[Field] = ()) -> str:
         text = re.sub(command, control, text)
     listed = "|" + fields.LISTED.format("[a-z]+") if "still needs: " in text else ""
     return re.sub(r"--[a-z][a-z-]*|\b[a-z]+_[a-z]+\b" + listed, label, text)
+
+
+def away_from_table(text: str) -> str:
+    """Only a table has a field for the period, so advice to set it must say how to get there."""
+    way = "download the measurements, drop that file on the first page, and set “Reading period”"
+    return text.replace("set “Reading period”", way)
 
 
 def _settings_in(options: str) -> str:

@@ -1,14 +1,14 @@
-"""The columns of a sensor with several axes, chosen from a table."""
+"""The columns of a sensor with several axes, chosen from a table, fitted or checked."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import StringIO
 
 import numpy as np
 
 from fewpoint.calibration import poses
-from fewpoint.calibration.axes import Vectors
+from fewpoint.calibration.axes import AxesCalibration, Vectors
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.files.tables.choices import listed
@@ -16,6 +16,9 @@ from fewpoint.files.tables.columns import Column
 from fewpoint.files.tables.selection import left_out_note
 from fewpoint.files.tables.table import Table
 from fewpoint.files.writing import PathLike, protect, write_file
+from fewpoint.fit.axes.calibrate import calibrate_axes
+from fewpoint.fit.axes.check import check_axes
+from fewpoint.fit.check import Check
 from fewpoint.units import require_conversion
 from fewpoint.words import counted, heading, inert
 
@@ -32,6 +35,7 @@ class AxesSelection:
     reading_names: tuple[str, ...]
     units: tuple[str, str]
     notes: list[str]  # on rows that are not taken, and on conversions
+    excluded: tuple[int, ...] = ()  # lines
 
     def in_units(self, units: tuple[str, str], whose: str) -> "AxesSelection":
         """Converted. Where a unit is "", the columns keep their own."""
@@ -44,6 +48,46 @@ class AxesSelection:
             units=(units[0] or self.units[0], units[1] or self.units[1]),
             notes=[*self.notes, *(f"{side}: {said}" for side, said in sides.items() if said)],
         )
+
+    def without(self, lines: Sequence[int]) -> "AxesSelection":
+        if absent := np.setdiff1d(lines, self.lines).tolist():
+            raise InputError(f"Line {absent[0]} holds no measurement to exclude.")
+        rows = ~np.isin(self.lines, lines)
+        return replace(
+            self,
+            excluded=tuple(sorted(set(lines))),
+            x=None if self.x is None else self.x[rows],
+            y=self.y[rows],
+            conditions={name: values[rows] for name, values in self.conditions.items()},
+            lines=self.lines[rows],
+        )
+
+    def fit(self, magnitude: float | None) -> AxesCalibration:
+        """Its notes, and so its certificate, name any lines that were excluded."""
+        found = calibrate_axes(
+            self.x,
+            self.y,
+            magnitude=magnitude,
+            conditions=self.conditions,
+            units=self.units,
+            input_names=self.input_names,
+            reading_names=self.reading_names,
+        )
+        if not self.excluded:
+            return found
+        note = f"Excluded from the fit by the user: line {', '.join(map(str, self.excluded))}."
+        return replace(found, evidence=replace(found.evidence, notes=(*found.evidence.notes, note)))
+
+    def check(self, fit: AxesCalibration, magnitude: float | None) -> Check:
+        has_faces = self.x is not None and not self.input_names
+        magnitude = magnitude or (fit.magnitude if has_faces else None)
+        if not (magnitude or fit.magnitude or self.input_names):
+            faces = "give both --faces COLUMN and --magnitude STRENGTH, or "
+            raise InputError(
+                "This calibration was fitted to known inputs, so the check needs them too: "
+                f"{faces * (len(fit.offset) == 3)}name the inputs' columns with --inputs A,B,C."
+            )
+        return check_axes(fit, self.x, self.y, self.conditions, magnitude)
 
 
 def select_axes(
@@ -93,6 +137,29 @@ def select_axes(
         (_shared_unit(known), _shared_unit(readings)),
         notes,
     )
+
+
+def select_for(
+    fit: AxesCalibration,
+    table: Table,
+    axes: Sequence[str],
+    conditions: Mapping[str, str],
+    held: Collection[str],
+    inputs: Sequence[str] | None = None,
+    faces: str | None = None,
+    magnitude: float | None = None,
+) -> AxesSelection:
+    """In a calibration's units, and with its own columns where no others are chosen.
+
+    `inputs` is None if none are wanted. `held` are the conditions that are given as one value.
+    """
+    present = {name for c in table.columns for name in (c.name, heading(c.name, c.unit))}
+    usual = {name: name for name in fit.conditions if name in present and name not in held}
+    axes = axes or fit.reading_names * (set(fit.reading_names) <= present)
+    if inputs is not None and not (fit.magnitude or faces or magnitude):
+        inputs = inputs or fit.input_names * (set(fit.input_names) <= present)
+    chosen = select_axes(table, axes, inputs or (), faces, {**usual, **conditions})
+    return chosen.in_units(fit.units, "the calibration is")
 
 
 def _shared_unit(columns: Sequence[Column]) -> str:

@@ -41,12 +41,15 @@ _FROM_WORDS = {
 
 
 class Table:
-    """`columns` are those that hold numbers, with NaN where a row has no usable one."""
+    """`columns` are those that hold numbers, with NaN where a row has no usable one.
+
+    `all_columns` also has those of words, such as directions, times and faces.
+    """
 
     def __init__(self, grid: Grid, source: str, sheet: str | None, decimal: str | None) -> None:
         self.sheet, self._grid, self._source = sheet, grid, source
         self._layout = find_layout(grid, source)
-        self._all, self.columns = read_columns(grid, self._layout, decimal)
+        self.all_columns, self.columns = read_columns(grid, self._layout, decimal)
 
     @property
     def lines(self) -> Indices:
@@ -94,7 +97,7 @@ class Table:
             )
         columns = chosen if used.all() else {role: c.cut(used) for role, c in chosen.items()}
         taken = {column.number for column in chosen.values()}
-        unused = [column for column in self._all if column.number not in taken]
+        unused = [column for column in self.all_columns if column.number not in taken]
         return Selection(columns, lines[used], sorted(reasons.items()), unused)
 
     def _own_rows(self, chosen: Collection[Column]) -> Mask:
@@ -128,9 +131,13 @@ class Table:
     def find(self, choice: Choice) -> Column:
         """Any column, also one of words."""
         names = [
-            (c.label, c.name, f"{c.name} ({c.unit})", f"{c.name} [{c.unit}]") for c in self._all
+            (c.label, c.name, f"{c.name} ({c.unit})", f"{c.name} [{c.unit}]")
+            for c in self.all_columns
         ]
-        found = [self._all[at] for at in matches(choice, names, [c.number for c in self._all])]
+        found = [
+            self.all_columns[at]
+            for at in matches(choice, names, [c.number for c in self.all_columns])
+        ]
         if len(found) > 1:
             raise InputError(
                 f"{choice!r} fits several columns of {self._source}: {listed(found)}. "
@@ -187,7 +194,7 @@ class Table:
 
     def _refuse_uncomputed(self, missing: list[str]) -> None:
         """A column of failed formulas may be the one that is meant, so none takes its place."""
-        for column in self._all:
+        for column in self.all_columns:
             if column in self.columns:
                 continue
             kinds = self._grid.column(column.number - 1, self._layout.rows)[0]
@@ -201,7 +208,7 @@ class Table:
 
     def _first_fault(self, taken: Collection[Column]) -> str:
         """Of the last column that has too few numbers, which is likely to be the reading."""
-        for column in reversed(self._all):
+        for column in reversed(self.all_columns):
             if column not in self.columns and column not in taken:
                 line = self.lines[np.isnan(column.values).argmax()]
                 return f"In line {line}, {column.fault(self.cell(line, column))}. "
