@@ -52,15 +52,15 @@ _MODELS |= {name: f"preset: {name}" for name in PRESETS}
 _WEIGHTS = {"": "none"} | {name: name for name in ("1/x", "1/x^2", "1/y", "1/y^2")}
 _YES_OR_NO = {"": "automatic", "yes": "yes", "no": "no"}
 
-NAME = Field("name", "Name of the run", hint="probe-17", called="another name", required=True)
+NAME = Field("name", "Name of the run", hint="e.g. probe-17", called="another name", required=True)
 TITLE = Field("title", "Name", required=True)
 X_UNIT, Y_UNIT = Field("x_unit", "Input unit"), Field("y_unit", "Reading unit")
 MODEL = (
     _choice("model", "Model", _MODELS, r"\bmodel\b|poly:\d|Steinhart|Callendar|\bBeta\b"),
-    Field("formula", "Or a formula", hint="a*exp(b*x)", called=r"formula"),
+    Field("formula", "Or a formula", hint="e.g. a*exp(b*x)", called=r"formula"),
 )
 GOAL = (
-    Field("goal", "Goal", hint="+-0.1", called="^The goal", required=True),
+    Field("goal", "Goal", hint="e.g. +-0.1", called="^The goal", required=True),
     _side("goal_side", "goal"),
 )
 SENSOR = (
@@ -72,11 +72,11 @@ SENSOR = (
     Field("high", "Highest input", "number", required=True),
 )
 _OF_MODEL = (
-    Field("nominal", "Nominal curve to subtract", hint="Pt100", called="nominal curve"),
+    Field("nominal", "Nominal curve to subtract", hint="e.g. Pt100", called="nominal curve"),
     _choice("weights", "Weights", _WEIGHTS, "weights"),
-    Field("start", "Starting values", "named", "a=1; b=0.1", r"\bstart\b"),
-    Field("bounds", "Parameter limits", "bounds", "a=0:10; b=0:", r"\bbounds?\b"),
-    Field("fixed", "Fixed parameters", "named", "a=1", r"\bfixed\b"),
+    Field("start", "Starting values", "named", "e.g. a=1; b=0.1", r"\bstart\b"),
+    Field("bounds", "Parameter limits", "bounds", "e.g. a=0:10; b=0:", r"\bbounds?\b"),
+    Field("fixed", "Fixed parameters", "named", "e.g. a=1", r"\bfixed\b"),
     Field("prior", "Prior from earlier units", "prior", called=r"\bprior\b"),
 )
 _UNCERTAINTY = (
@@ -85,8 +85,8 @@ _UNCERTAINTY = (
     Field("reference_std", "Reference uncertainty (k = 1)", called="^The reference std"),
 )
 _RUN_CONDITIONS = (
-    Field("observed", "Conditions that you measure", hint="air, humidity", called="taken with"),
-    Field("set", "Conditions that you set", "spans", "supply=4, 6", "range of|conditions can"),
+    Field("observed", "Conditions that you measure", hint="e.g. air, humidity", called="taken with"),
+    Field("set", "Conditions that you set", "spans", "e.g. supply=4, 6", "range of|conditions can"),
 )
 _BATCH = Field("batch", "Points in a batch", "whole", "3", "^batch")
 _ITERATIONS = (
@@ -95,12 +95,12 @@ _ITERATIONS = (
 )
 RUN_FOLDS = {
     "What the bench can set, and how fast": (
-        Field("settings", "Available inputs", "list", "0; 5; 10", r"^settings|settings,"),
+        Field("settings", "Available inputs", "list", "e.g. 0; 5; 10", r"^settings|settings,"),
         Field("step", "Input step", "number", called=r"\bstep\b"),
-        Field("include", "Required inputs", "list", "0; 10", "^include"),
+        Field("include", "Required inputs", "list", "e.g. 0; 10", "^include"),
         Field("log", "Logarithmic range", "tick"),
-        Field("settle", "Settling time", "times", "20 min", r"^settle|a time for|^timing"),
-        Field("travel", "Time to cross the range", "times", "1 h", "^travel"),
+        Field("settle", "Settling time", "times", "e.g. 20 min", r"^settle|a time for|^timing"),
+        Field("travel", "Time to cross the range", "times", "e.g. 1 h", "^travel"),
         Field("read_time", "Time for one reading", "time", "1 s", "^read is"),
     ),
     "Conditions, rising and falling": (
@@ -116,16 +116,16 @@ RUN_FOLDS = {
     ),
 }
 RUN = unfolded((*SENSOR, *GOAL), RUN_FOLDS)
-_MAGNITUDE = Field("magnitude", "Field strength", "number", "9.81", "magnitude")
+_MAGNITUDE = Field("magnitude", "Field strength", "number", "e.g. 9.81", "magnitude")
 AXES_SENSOR = (
     _MAGNITUDE,
     Field(
-        "load", "Or the range of each input", "spans", "Fx=0, 9; Fy=0, 5", "of ranges|^The range"
+        "load", "Input ranges", "spans", "e.g. Fx=0, 200; Fy=0, 50", "of ranges|^The range"
     ),
     X_UNIT,
     Y_UNIT,
-    replace(GOAL[0], hint="0.5° tilt", called="^The goal|no goal|percentage"),
-    Field("dip", "Dip angle (°), for heading", "number", called=r"\bdip\b|^A heading"),
+    replace(GOAL[0], hint="e.g. 0.5° tilt", called="^The goal|no goal|percentage"),
+    Field("dip", "Dip angle (°)", "number", called=r"\bdip\b|^A heading"),
 )
 AXES_RUN_FOLDS: Folds = {
     "Conditions": _RUN_CONDITIONS,
@@ -164,8 +164,8 @@ TABLE_FOLDS = {
         *_OF_MODEL,
         _choice("monotonic", "Monotonic curve", _YES_OR_NO, "^monotonic"),
         _choice("log", "Logarithmic input axis", _YES_OR_NO, "log axis"),
-        Field("period", "Reading period", "number", "360", "^period"),
-        Field("x_period", "Input period", "number", "360"),
+        Field("period", "Reading period", "number", "e.g. 360", "^period"),
+        Field("x_period", "Input period", "number", "e.g. 360"),
     ),
 }
 _AXES = Field("axes", "Axis columns", "columns", called="chosen twice")
@@ -188,7 +188,7 @@ USE_FOLD = (
 NEW = "new-"  # before the name of each that describes new measurements for an old calibration
 _BY = Field("by", "Judge separately by column", "column")
 NEW_TABLE = {  # by the task, and whether the calibration has several axes
-    (CHECK, False): _prefixed(NEW, _X, _BY, _Y),
+    (CHECK, False): _prefixed(NEW, _X, _Y, _BY),
     (CHECK, True): _prefixed(NEW, _AXES, *_KNOWN),
     (APPLY, False): _prefixed(NEW, _Y, *USE_FOLD),
     (APPLY, True): _prefixed(NEW, _AXES, USE_FOLD[0]),
@@ -254,5 +254,5 @@ def earlier_calibration(number: int) -> tuple[Field, Field]:
     name, called = f"{DETAIL}{number}-", "`history`|share no range|latest calibration"
     return (
         Field(f"{name}history", f"Earlier calibration {number}", "calibration", called=called),
-        Field(f"{name}date", f"Date of earlier calibration {number}", "date", "As 2026-05-14."),
+        Field(f"{name}date", f"Date of earlier calibration {number}", "date", "For example 2026-05-14."),
     )

@@ -57,8 +57,8 @@ class FilePage:
     def _work_out(self, path: Path, worksheet: Worksheet) -> TableFit | Outcome:
         if is_saved(path):
             if isinstance(saved := load_fitted(path), Record):
-                notes = list(filter(None, [saved.verdict, *saved.notes]))
-                return TableFit(fitted=saved, rows=rows_of_record(saved), notes=notes)
+                rows, notes = rows_of_record(saved), list(saved.notes)
+                return TableFit(fitted=saved, rows=rows, verdict=saved.verdict, notes=notes)
             return TableFit(fitted=saved, notes=remarks(saved))
         sheet, choices = tables.chosen_sheet(path, worksheet)
         found: TableFit | Outcome

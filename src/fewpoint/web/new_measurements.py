@@ -1,5 +1,6 @@
 """A dropped table with a calibration that exists: a check of it, or the readings as values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from fewpoint.web.folder import Folder
 from fewpoint.web.wording import marking, marking_one_of
 from fewpoint.words import TIME, counted, heading, quantity, to_match
 
+Errors = Callable[[Check, int], tuple[Any, ...]]
 _MOST_SHOWN = 200
 _ROLES = {"x": "Input", "y": "Reading", "by": "Groups"}
 
@@ -34,13 +36,14 @@ class Verdict:
     findings: list[str] = field(default_factory=list)  # one for each group
     rows: list[list[str]] = field(default_factory=list)  # those outside their limits first
 
-    def add(self, group: str, found: Check, lines: Array, errors: Any) -> None:
+    def add(self, group: str, found: Check, lines: Array, errors: Errors) -> None:
         """`errors` gives a row's error and limit, after the name of any axis."""
         self.holds &= found.holds
         shifted = " Together, the readings have shifted to one side." * found.shifted
         group += ("passed. " if found.holds else "FAILED. ") * bool(group)
         self.findings.append(
-            f"{group}Outside their limits: {found.outside.sum()} of {len(lines)}.{shifted}"
+            f"{group}Measurements outside their limits: {found.outside.sum()} of {len(lines)}."
+            + shifted
         )
         for row in np.argsort(~found.outside, kind="stable")[:_MOST_SHOWN]:
             *axis, error, limit = errors(found, row)

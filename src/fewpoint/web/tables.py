@@ -38,6 +38,7 @@ class TableFit:
     fitted: Fitted | None = None
     rows: Rows | None = None
     magnitude: float | None = None  # of the field, for several axes
+    verdict: str = ""
     notes: list[str] = field(default_factory=list)
     problem: InputError | None = None
 
@@ -143,8 +144,8 @@ def _fit(found: TableFit, table: Table, name: str, given: dict[str, Any]) -> Non
     found.notes = [*record.notes, *chosen.conversions, *said, *left_out_notes(chosen)]
     if record.calibration.misfit and settings["model"]:
         closer = "a higher degree" if given["nominal"] else "the default"
-        found.notes.insert(
-            0, f"The model does not follow the data, so the band is wider. Set --model to {closer}."
+        found.verdict = (
+            f"The model does not follow the data, so the band is wider. Set --model to {closer}."
         )
 
 

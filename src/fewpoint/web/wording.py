@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from fewpoint.errors import InputError
 from fewpoint.web import fields
 from fewpoint.web.fields import Field
+from fewpoint.words import counted
 
 _LABELS = {
     field.option: field.label
@@ -37,6 +38,12 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"Learn a prior from several with `fewpoint prior`": "Choose a prior",
     r"Leave out --float and --double": "Set “Number type” to automatic",
     r"Give either a range for each input, or the field's magnitude": "Give --magnitude or --load",
+    r"Give the inputs, or the strength of the field as magnitude": "Give --magnitude or --inputs",
+    r"Check it, and that the input comes before the reading": "Check what you typed",
+    r"\bverify again": "start check points again",
+    r"The opening needs (\d+) more": lambda m: f"At least {counted(int(m[1]), 'more measurement')} to go",
+    r"The budget is spent": "The maximum number of iterations is reached",
+    r"^Weights and ": "--weights and ",
     r"`([a-z_]+)`": lambda m: f"--{m[1].replace('_', '-')}",
 }
 
@@ -46,7 +53,8 @@ class FieldError(InputError):
 
     def __init__(self, field: Field, message: str, form: Iterable[Field] = ()) -> None:
         message = for_page(message, [*form, field])
-        super().__init__(message if field.label in message else f"{field.label}: {message}")
+        is_named = field.label in message or message.startswith(f"The {field.label.lower()} ")
+        super().__init__(message if is_named else f"{field.label}: {message}")
         self.field = field.name
 
 
@@ -108,9 +116,10 @@ def for_page(text: str, nearest: Iterable[Field] = ()) -> str:
 
 
 def away_from_table(text: str) -> str:
-    """Only a table has a field for the period, so advice to set it must say how to get there."""
+    """For a run or a saved calibration, whose page lacks some of a table's fields."""
     way = "download the measurements, drop that file on the first page, and set “Reading period”"
-    return text.replace("set “Reading period”", way)
+    text = text.replace("set “Reading period”", way)
+    return re.sub(r"“(Reading|Input) uncertainty column[^”]*”", "the stated uncertainties", text)
 
 
 def _settings_in(options: str) -> str:

@@ -73,7 +73,6 @@ addEventListener("change", async ({ target }) => {
     field.value = name;
     showProblem("", null);
     field.dispatchEvent(new Event("input", { bubbles: true }));
-    field.dispatchEvent(new Event("change", { bubbles: true }));
   } catch {
     showProblem(NO_ANSWER, null);
   }
@@ -172,13 +171,21 @@ if (work) {
     if (target.closest("[data-reloads]")) {
       // Another sheet, task or kind of sensor has other fields.
       work.action = `${location.pathname}#${target.id}`;
+      clearTimeout(pause);
+      pause = null;
       return afterSaving(() => work.submit());
     }
     clearTimeout(pause);
     work.ariaBusy = true;
     pause = setTimeout(note, 350);
   });
-  work.addEventListener("change", () => pause && note());
+  // The next page must show what was just typed.
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href]:not([href^='#'], [target])");
+    if (!link || !(pause || waiting) || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    afterSaving(() => location.assign(link.href));
+  });
   work.addEventListener("submit", (event) => {
     const { name, value } = event.submitter;
     if (name !== "file" && value !== "note") return;
