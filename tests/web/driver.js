@@ -26,6 +26,7 @@ function keysFor(select, text) {
   return alike.length == 1 ? [text[0]] : Array(Math.abs(wanted - now)).fill(wanted > now ? "ArrowDown" : "ArrowUp");
 }
 
+const soon = (start) => new Promise((done, fail) => (start(done), setTimeout(fail, 30_000, Error("The page hangs"))));
 let aim = null;
 
 window.driver = {
@@ -53,8 +54,9 @@ window.driver = {
   // Once the form is saved: what the page offers.
   async survey() {
     while (document.querySelector("[aria-busy=true]")) {
-      await new Promise((done) => new MutationObserver(done).observe(document.getElementById("work"), { attributes: true }));
+      await soon((done) => new MutationObserver(done).observe(document.getElementById("work"), { attributes: true }));
     }
+    if (location.hash || document.querySelector("[autofocus]")) await soon((done) => requestAnimationFrame(done)); // which moves the focus
     if (document.documentElement.scrollWidth > innerWidth) throw Error("The page is wider than the screen");
     const ids = [...document.querySelectorAll("[id]")].map((one) => one.id), twice = ids.filter((id, at) => ids.indexOf(id) != at);
     if (twice.length) throw Error(`Two elements have the id ${twice}`);

@@ -35,7 +35,9 @@ def written_controls():
 
     templates = (Path(fewpoint.web.__file__).parent / "templates").iterdir()
     marked = "".join(with_places(path.read_text("utf-8"), path.name) for path in templates)
-    public = {name: value for name, value in vars(fields).items() if re.fullmatch("[A-Z][A-Z_]*", name)}
+    public = {
+        name: value for name, value in vars(fields).items() if re.fullmatch("[A-Z][A-Z_]*", name)
+    }
     return {*re.findall('data-place="([^"]*)', marked), *named(public)}
 
 

@@ -1,15 +1,21 @@
-"""The operator's page, through Flask's test client."""
+"""The operator's page, through Flask's test client: what a journey in the browser does not meet."""
 
 import json
 import os
 import re
+import socket
 import sqlite3
 import tempfile
+import webbrowser
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from html import unescape
 from io import BytesIO
+from pathlib import Path
+from queue import Queue
+from typing import ClassVar
 from urllib.parse import quote
+from urllib.request import url2pathname
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,14 +23,16 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
+from jinja2 import BytecodeCache
+from waitress.server import BaseWSGIServer
 
-from fewpoint import InputError, Prior, Session, calibrate
+from fewpoint import AxesRun, InputError, Prior, Session, calibrate
 from fewpoint.cli import main
-from fewpoint.files.results import encode, load_record
+from fewpoint.files.results import encode
 from fewpoint.files.results.records import record_of
 from fewpoint.files.runs.run import Run
-from fewpoint.web import charts, downloads, fields, rows
-from fewpoint.web.app import create_app
+from fewpoint.web import app as web
+from fewpoint.web import charts, fields, rows
 from fewpoint.web.folder import Folder
 from fewpoint.web.guards import MAX_UPLOAD_BYTES, token_for
 
@@ -38,6 +46,24 @@ LINE = [(x, 3 + 2 * x + 0.1 * e) for x, e in enumerate([1, -1, 0, 0, -1, 1])]
 def folder(tmp_path):
     (tmp_path / "served").mkdir()
     return tmp_path / "served"
+
+
+class Compiled(BytecodeCache):
+    """Every test has an app of its own, and compiling its templates would be most of its time."""
+
+    code: ClassVar = {}
+
+    def load_bytecode(self, bucket):
+        bucket.code = self.code.get(bucket.checksum)
+
+    def dump_bytecode(self, bucket):
+        self.code[bucket.checksum] = bucket.code
+
+
+def create_app(*arguments):
+    app = web.create_app(*arguments)
+    app.jinja_env.bytecode_cache = Compiled()
+    return app
 
 
 @pytest.fixture
@@ -204,34 +230,6 @@ def test_the_drawn_band_peaks_at_the_figure_in_the_verdict(goal):
     assert np.std(points["y"]) < 0.03  # the supply's own effect is ten times the noise
 
 
-def test_a_dropped_file_gives_its_fit_and_every_download(client, folder):
-    lines = "".join(f"{x},{x % 2},{y}\n" for x, y in LINE)
-    page = drop(client, f"load,spare,volts\n{lines}6,0,OVER\n".encode(), "../cell.csv")
-    assert "Choose with “Input's column” and “Reading's columns”." in alert(page)
-    form = {"x": 1, "y": 3, "model": "poly:1", "x_unit": "kg", "y_unit": "V"}
-    page = choose(client, page, **form)
-    assert "y = 3 + 2 x" in page.text and "Line 8 is left out" in page.text
-    form |= {"readings": "7", "certificate-country": "DE", "certificate-calibrated": "2026-05-14"}
-    lacking = choose(client, page, file="certificate.xml", **form)
-    assert "“Serial number”" in alert(lacking) and marked(lacking) == "certificate-number"
-    form = {
-        detail.name: "stated" for detail in fields.PRINTED if "issued" not in detail.name
-    } | form
-    sent = {f: choose(client, page, file=f, **form) for f in (*downloads.CERTIFICATES, *downloads.FIRMWARE, *downloads.DATA, downloads.VALUES)}
-    assert {f: alert(page) for f, page in sent.items() if page.status_code != 200} == {}
-    assert sent["certificate.pdf"].data.startswith(b"%PDF")
-    assert sent["component.wasm"].data.startswith(b"\0asm")
-    assert "#ifndef" in sent["firmware.h"].text and json.loads(sent["certificate.json"].text)
-    assert sent["table.csv"].headers["Content-Disposition"] == "attachment; filename=cell-table.csv"
-    assert "0.0,3.1,2,,fitted" in sent["measurements.csv"].text
-    assert "\n1,7,2," in sent["values.csv"].text
-    assert sorted(os.listdir(folder)) == [".fewpoint", "cell.csv"]
-    assert os.listdir(folder.parent) == ["served"]
-    saved = drop(client, sent["calibration.json"].data, "cal.json")
-    assert load_record(folder / "cal.json").calibration.coefficients == pytest.approx([3, 2])
-    assert re.search(r"<td>7</td><td>2\.00+</td>", choose(client, saved, readings="7").text)
-
-
 def test_a_download_is_of_the_form_that_asks_for_it(client):
     page = drop(client, b"true (V),shown (V)\n" + table_of(range(8), [0.01, 1, 2.01, *range(3, 8)]))
     form = {"file": "certificate.json", "model": "poly:1", "certificate-tolerance": "0.1 V"}
@@ -277,38 +275,6 @@ def test_each_sheet_keeps_its_choices_across_a_restart_and_names_its_downloads(c
         assert kept in page.text
 
 
-def test_a_table_takes_what_the_command_line_takes(client, folder):
-    rng = np.random.default_rng(0)
-    x, air, way = rng.uniform(0, 5, 30), rng.uniform(10, 30, 30), np.tile(["up", "down"], 15)
-    y = (np.exp(0.3 * x) + rng.normal(0, 0.01, (2, 30))).round(4)
-    page = drop(client, b"load,a,b,air,way\n" + table_of(x, *y, air, way))
-    for form, options in [
-        ({"formula": "a*exp(b*x)", "fixed": "a=1"}, "--model a*exp(b*x) --fixed a=1"),
-        (
-            {"model": "poly:2", "condition": 4, "direction": 5},
-            "--model poly:2 --direction way --condition air",
-        ),
-    ]:
-        sent = choose(client, page, file="calibration.json", x=1, y=[2, 3], **form)
-        command = ["fit", str(folder / "table.csv"), "-o", str(folder / "cal.json")]
-        CliRunner().invoke(main, command + f"--x 1 --y 2 --y 3 {options}".split())
-        assert sent.data == (folder / "cal.json").read_bytes()
-
-
-def test_a_table_of_several_axes(client):
-    rng = np.random.default_rng(0)
-    field = rng.normal(size=(80, 3))
-    field *= 50 / np.linalg.norm(field, axis=1, keepdims=True)
-    readings = field * [2, 2, 4] + [10, 20, 30] + rng.normal(0, 0.01, field.shape)
-    page = drop(client, b"a,b,c\n" + table_of(*readings.T))
-    form = {"several": "yes", "axes": [1, 2, 3], "magnitude": "50", "readings": "70 20 190"}
-    page = choose(client, page, **form)
-    values = re.findall(r"<td>(\S+) ± ", page.text.partition('id="values"')[2])
-    assert list(map(float, values)) == pytest.approx([30, 0, 40], abs=0.02)
-    for file in set(re.findall('name="file" value="([^"]*)', page.text)) - {"certificate.pdf"}:
-        assert choose(client, page, file=file, **form).status_code == 200, file
-
-
 def test_the_decimal_mark_can_be_chosen(client):
     page = drop(client, b"x\ty\n1\t1,100\n2\t2,100\n3\t3,100\n4\t4,100\n")
     assert "with “Decimal mark”" in alert(page) and marked(page) == "decimal"
@@ -344,27 +310,6 @@ def test_a_restart_keeps_the_count_and_the_warning_and_an_undo_the_input(client,
     assert form_on(page)["x"] == really and "Point 1 of 3" in page.text
 
 
-def test_a_run_starts_as_it_does_on_the_command_line(client, folder):
-    typed = {"settings": "0; 2,5; 5; 7; 9; 10", "settle": "20 min; air=1 h", "read_time": "2 s"}
-    typed |= {"set": "air=10, 40", "observed": "supply", "both_ways": "on", "batch": "4"}
-    typed |= {"formula": "a+b*x", "bounds": "b=0:", "goal": "+-0.1", "goal_side": "input"}
-    page = client.post("/", data=NEW | typed, follow_redirects=True)
-    assert re.search(r"Ahead: \d+ readings, about \d+ h", page.text)
-    options = "--range 0 10 --settings 0,2.5,5,7,9,10 --settle 20min --settle air=1h --read-time 2"
-    options += " --condition air=10,40 --condition supply --condition direction --batch 4"
-    options += " --model a+b*x --bounds b=0:"
-    command = ["new", str(folder / "b.run"), "--goal", "+-0.1 input", *options.split()]
-    assert CliRunner().invoke(main, command).exit_code == 0
-    ours, theirs = Run(folder / "a.run"), Run(folder / "b.run")
-    assert ours.settings.items() <= theirs.settings.items()
-    assert ours.session.route() == theirs.session.route()
-    assert change(client).status_code == 200 and not Run(folder / "a.run").changes
-    change(client, travel="1 h", goal="+-0.2")
-    [(_, changed)] = Run(folder / "a.run").changes
-    assert changed["settings"].keys() == {"goal", "timing"}
-    assert changed["settings"]["timing"]["conditions"]["air"]["settle"] == 3600
-
-
 def test_a_dropped_prior_starts_a_run(client, folder):
     rng, x = np.random.default_rng(0), np.linspace(0, 10, 12)
     units = [calibrate(x, rng.normal(1, 0.1) * x + rng.normal(0, 0.01, 12)) for _ in range(5)]
@@ -375,34 +320,92 @@ def test_a_dropped_prior_starts_a_run(client, folder):
     assert change(client, goal="0.05").status_code == 200 and Run(folder / "a.run").session.prior
 
 
-@pytest.mark.parametrize(
-    ("field", "text"),
-    {
-        "high": "inf",
-        "low": "11",
-        "goal": "+-0.1 kg",
-        "goal_side": "",
-        "reference_std": "-1",
-        "resolution": "-1",
-        "x_resolution": "-1",
-        "step": "0",
-        "settings": "0; 50",
-        "include": "50",
-        "settle": "-5 min",
-        "travel": "soon",
-        "set": "air=40, 10",
-        "formula": "a*(x",
-        "start": "a=1",
-        "weights": "1/x",
-        "batch": "0",
-        "name": "a/b",
-    }.items(),
-)
-def test_a_refusal_marks_its_field_and_uses_its_label(client, field, text):
-    page = client.post("/", data=NEW | {field: text})
-    label = next(f.label for f in (fields.NAME, *fields.RUN) if f.name == field)
-    assert marked(page) == field and label in alert(page), alert(page)
-    assert not re.search(r"--|\w_\w|\[\d|Python", alert(page))
+def test_a_refusal_marks_its_field_and_uses_its_label(client):
+    one = {"high": "inf", "low": "11", "goal": "+-0.1 kg", "goal_side": "", "name": "a/b"}
+    one |= {"reference_std": "-1", "resolution": "-1", "x_resolution": "2 kg V", "step": "0"}
+    one |= {"settings": "0; 50", "include": "50", "settle": "-5 min", "travel": "soon"}
+    one |= {"set": "air=40, 10", "formula": "a*(x", "start": "a=1", "weights": "1/x", "batch": "0"}
+    one |= {"nominal": "type ?"}
+    axes = {"magnitude": "-1", "goal": "high", "batch": "0", "set": "air=40", "dip": "95"}
+    triad = {"name": "a", "magnitude": "50", "goal": "1° heading", "dip": "60"}
+    for address, form, wrong in (("/", NEW, one), ("/?axes", triad, axes)):
+        for field, text in wrong.items():
+            page = client.post(address, data=form | {field: text})
+            label = next(
+                f.label for f in (fields.NAME, *fields.RUN, *fields.AXES_RUN) if f.name == field
+            )
+            assert marked(page) == field and label.lower() in alert(page).lower(), alert(page)
+            assert not re.search(r"--|\w_\w|\[\d|Python|`", alert(page))
+
+
+def test_a_change_touches_only_what_was_changed(client, folder):
+    typed = {"settle": "20 min; air=1 h", "set": "air=10, 40", "nominal": "2*x", "model": "poly:2"}
+    client.post("/", data=NEW | typed)
+    assert change(client).status_code == 200 and not Run(folder / "a.run").changes
+    change(client, travel="1 h", model="poly:1")
+    [(_, changed)] = Run(folder / "a.run").changes
+    assert changed["settings"].keys() == {"model", "timing"}
+    assert changed["settings"]["model"] == "poly:1 from 2*x"
+    assert changed["settings"]["timing"]["conditions"]["air"]["settle"] == 3600
+
+
+def test_a_run_of_loads_records_once_and_can_be_corrected(client, folder):
+    loads = {"name": "a", "load": "Fx=0, 10; Fy=0, 5", "goal": "+-0.1", "observed": "air"}
+    page = client.post("/?axes", data=loads, follow_redirects=True)
+    run, form = AxesRun(folder / "a.run"), form_on(page) | {"y": "1 2 3", "condition-0": "20"}
+    assert form["x"] == "10; 5" and marked(client.post(RUN, data=form | {"x": "1"})) == "x"
+    for _ in range(2):
+        assert client.post(RUN, data=form | {"x": "9,9 5"}).status_code == 303
+    assert "not recorded" in alert(client.post(RUN, data=form))
+    assert [(m.x, m.y, m.conditions) for m in run.measurements] == [
+        ((9.9, 5), (1, 2, 3), {"air": 20})
+    ]
+    page = client.post(RUN, data={"do": "undo", "number": 1}, follow_redirects=True)
+    assert form_on(page)["x"] == "9.9; 5" and not run.session.used
+    choose(client, page, do="restore", number=1)
+    choose(client, page, do="exclude", number=1, reason="loose")
+    answer(client, "1 2", **{"condition-0": "21"})  # the first had a number too many
+    assert [m.excluded for m in run.measurements] == ["loose", ""]
+    table = choose(client, page, file="measurements.csv").text.splitlines()
+    assert table[1:] == ["9.9,5.0,,,20.0,1,1.0,2.0,left out", "10.0,5.0,1.0,2.0,21.0,2,,,recorded"]
+
+
+def test_a_check_finds_its_columns_by_name_and_keeps_the_choices_of_the_fit(client):
+    drop(client, b"load (kg),out (V)\n" + table_of(*zip(*LINE, strict=True)), "old.csv")
+    page = drop(client, b"out (mV),load (kg)\n5000,1\n11000,4\n9000,3\n")
+    choose(client, page, model="poly:1")
+    assert "Check passed" in choose(client, page, task="check", calibration="old.csv").text
+    assert "Check passed" in client.get("/").text
+    page = choose(client, page, task="apply")
+    values = choose(client, page, file="values.csv").text.splitlines()[1:]
+    assert [float(row.split(",")[2]) for row in values] == pytest.approx([1, 4, 3], abs=0.05)
+    assert marked(choose(client, page, calibration="gone.json")) == "calibration"
+    assert '"poly:1" selected' in choose(client, page, task="").text
+
+
+def test_a_saved_calibration_is_used_and_a_file_of_the_wrong_kind_is_not_kept(client, folder):
+    page = drop(client, table_of(*zip(*LINE, strict=True)))
+    saved = choose(client, page, file="calibration.json", model="poly:1").data
+    page = drop(client, saved, "cal.json")
+    assert re.search(r"<td>7</td><td>2\.00+</td>", choose(client, page, readings="7").text)
+    typed = {"certificate-country": "DE", "certificate-calibrated": "2026-05-14"}
+    lacking = choose(client, page, file="certificate.xml", **typed)
+    assert "“Serial number”" in alert(lacking) and marked(lacking) == "certificate-number"
+    for wrong, field in [
+        ({"certificate-drift_over": "1 year"}, "certificate-drift_over"),
+        ({"certificate-1-history": "table.csv"}, "certificate-1-date"),
+        (
+            {"certificate-1-history": "table.csv", "certificate-1-date": "2026-01-01"},
+            "certificate-calibrated",
+        ),
+        ({"certificate-as_found": "gone.json"}, "certificate-as_found"),
+    ]:
+        refused = choose(client, page, file="certificate.json", **wrong)
+        assert marked(refused) == field and not re.search("`|--", alert(refused)), alert(refused)
+    for kind, content in (("logo", saved), ("prior", saved), ("calibration", b"1,2\n3,4\n")):
+        refused = client.post("/", data={"kind": kind, "chosen": (BytesIO(content), "other")})
+        assert "other" in alert(refused) and "`" not in alert(refused)
+    assert sorted(os.listdir(folder)) == [".fewpoint", "cal.json", "table.csv"]
 
 
 def test_advice_names_a_control_that_works(client, run):
@@ -423,7 +426,7 @@ def test_a_run_that_cannot_be_fitted_can_still_be_corrected(client, folder):
     run = Run.create(folder / "a.run", (0, 5), 0.5, "poly:1", weights="1/x")
     run.add_measurements({"x": x, "y": y, "y_std": 0.1} for x, y in LINE * 3)
     page = client.get(f"{RUN}?number=1")
-    assert "Weights and" in alert(page) and 'value="exclude"' in page.text
+    assert "“Weights” and" in alert(page) and 'value="exclude"' in page.text
     assert not alert(change(client, weights=""))
 
 
@@ -483,20 +486,33 @@ def test_host_and_origin_are_checked(client, folder, headers, status):
     assert (folder / "a.run").exists() == (status == 303)
 
 
+def test_serve_opens_the_browser_with_a_token_but_not_on_a_command_line(cli, monkeypatch):
+    opened, forwarded = Queue(), []
+
+    def run(server):
+        address = opened.get(timeout=10)
+        forward = Path(url2pathname(address.removeprefix("file://")))
+        forwarded.extend([address, forward, forward.read_text()])
+        server.close()
+        server.task_dispatcher.shutdown()
+
+    monkeypatch.setattr(webbrowser, "open", opened.put)
+    monkeypatch.setattr(BaseWSGIServer, "run", run)
+    token = re.search(r"http://127.0.0.1:\d+/\?token=(\w+)", cli("serve", "--port", 0))[1]
+    address, forward, content = forwarded
+    assert token not in address and f"?token={token}" in content and not forward.exists()
+
+
+def test_a_port_in_use_is_explained(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in cli("serve", "--port", taken.getsockname()[1], status=2)
+
+
 def test_there_is_always_a_token():
     made = {token_for(None) for _ in range(5)}
     assert len(made) == 5 and all(len(token) >= 24 for token in made)
     with pytest.raises(InputError, match="easy to guess"):
         token_for("")
-
-
-def test_a_wrong_token_and_a_lost_reading_are_said_and_the_run_reopens(folder, run):
-    client = create_app(folder, TOKEN).test_client()
-    assert "is wrong" in alert(client.get("/?token=other"))
-    page = client.post(RUN, data={"after": 0, "x": 0, "y": "1.25"})
-    assert "1.25 was not recorded" in alert(page) and f'action="{RUN}"' in page.text
-    assert form_on(client.get(f"{RUN}?token={TOKEN}", follow_redirects=True))
-    assert not run.measurements
 
 
 def test_a_token_guards_every_address(folder, run):

@@ -22,8 +22,10 @@ from fewpoint.web.server import listen
 
 MARKUP = "<script>alert(1)</script>"
 TOKEN = "correct-horse-battery"
-# One process, and no spare work, since starting processes is most of a short page's cost.
+# The layout is as ever, but with one process, few pixels and no animation.
 FLAGS = ["--disable-gpu", "--disable-quic", "--single-process", "--no-zygote"]
+FLAGS += ["--force-device-scale-factor=0.5", "--disable-smooth-scrolling", "--js-flags=--no-maglev"]
+FLAGS += ["--disable-features=RenderDocument,PaintHolding"]
 
 
 @pytest.fixture(scope="module")
@@ -48,13 +50,14 @@ def served(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tab(served):
     """With its faults: it must meet no error, run no stray script and ask no other server."""
-    if not (chromium := shutil.which("chromium")):
+    # The whole browser takes twice as long, mostly to look for forms that it could fill in.
+    if not (chromium := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
     with (
         sync_playwright() as playwright,
         closing(playwright.chromium.launch(executable_path=chromium, args=FLAGS)) as browser,
     ):
-        page, faults = browser.new_context(has_touch=True).new_page(), []
+        page, faults = browser.new_context(has_touch=True, device_scale_factor=0.5).new_page(), []
         page.set_default_timeout(20_000)
         page.context.add_init_script(path=SCRIPT)
         # The page's policy makes a request to another server an error on the console.
@@ -205,7 +208,8 @@ def correct_a_run_and_verify_it(user, folder):
     slipped, stds = readings + (inputs == 35), {"y_std": 0.001, "x_std": 0.001}
     run.add_measurements({"x": x, "y": y, **stds} for x, y in zip(inputs, slipped, strict=True))
     run.add_measurement(45, 1.4, **stds)
-    user.open("run/bath.run")
+    user.go("Fewpoint")
+    user.go("bath.run")
     assert "Measurement 8 is an outlier" in user.text("#doubts")
     user.go("Measurement 8")
     user.fill({"Reason for excluding": "loose lead"})
@@ -243,9 +247,6 @@ def correct_a_run_and_verify_it(user, folder):
     user.fill({"Unfreeze the curve": True, "Batches and iterations": True, "Rules": "textbook"})
     user.go("Change settings")
     assert run.session.ledger.frozen_at is None and run.settings["rules"] == "textbook"
-    user.go("Measurement 3")
-    user.go("Close")
-    assert not user.text("#picked")
 
 
 def pick_rows_of_a_long_table(user):
@@ -297,6 +298,7 @@ def pick_rows_of_a_long_table(user):
     assert "you kept" not in user.text()
     user.go("Line 11")
     user.go("Close")
+    assert not user.text("#picked")
 
 
 def rename_and_archive(user):
@@ -314,11 +316,7 @@ def rename_and_archive(user):
     assert "Load cell 4" in user.text(".work") and "bath" not in user.text(".work")
     user.fill({"Rename or archive Load cell 4": True})
     user.go("Restore from archive")
-    assert re.findall(r"Load cell 4|bath|#eval", user.text(".work")) == [
-        "Load cell 4",
-        "bath",
-        "#eval",
-    ]
+    assert re.match("Load cell 4.*bath.*#eval", user.text(".work"), re.S)
 
 
 def line(gain, seed):
@@ -337,7 +335,12 @@ def fit_the_sheets_of_a_workbook(user, folder, command):
         readings = rng.normal(load, 0.01, 2).round(3)
         wide.append([load, *readings, rng.uniform(9, 30), ("up", "down")[n % 2], n, 0.01, 0.002])
     book.save("book.xlsx")
-    save(Prior.learn([calibrate(*line(0.98 + n / 50, n), "poly:1", units=("kg", "V")) for n in (0, 1, 3)]), "p.json")
+    save(
+        Prior.learn(
+            [calibrate(*line(0.98 + n / 50, n), "poly:1", units=("kg", "V")) for n in (0, 1, 3)]
+        ),
+        "p.json",
+    )
 
     with user.page.expect_navigation():
         user.fill({" ".join(user.text("label:has(#table)").split()): "book.xlsx"})
@@ -398,7 +401,9 @@ def certify_and_export(user, folder, command):
     """Of the sheet that is open."""
     Image.new("RGB", (9, 3), "navy").save("logo.png")
     for name, gain in (("before.json", 1.2), ("old.json", 1.1)):
-        np.savetxt("t.csv", np.transpose(line(gain, 1)), "%g", ",", header="load (kg),out (V)", comments="")
+        np.savetxt(
+            "t.csv", np.transpose(line(gain, 1)), "%g", ",", header="load (kg),out (V)", comments=""
+        )
         command(f"fit t.csv --model poly:1 -o {name}")
     stated = {name: f"=1+1 <b>{name}</b>" for name in PRINTED}
     stated |= {"issued": "2026-05-15", "calibrated": "2026-05-14", "statement": MARKUP}
@@ -497,12 +502,10 @@ def check_and_convert_a_table(user, folder, command):
         "--coverage 0.9 --reading-std 0.0001 --tare 0.001 --mean -o same.csv"
     )
     assert user.download("Values (CSV)") == written("same.csv")
-    user.go("Fewpoint")
-    assert re.match(r"new.csv\s+Converted", user.text(".work"))
 
 
 def measure_several_axes(user, folder, command):
-    user.go("Several axes")
+    user.open("?axes")
     user.fill({"Name of the run": "compass", "Field strength": "50", "Input ranges": "a=0, 1"})
     user.fill({"Input unit": "µT", "Goal": "2° heading", "Dip angle (°)": "60"})
     user.fill({"Conditions": True, "Batches and iterations": True, "Points in a batch": "2"})
@@ -521,11 +524,9 @@ def measure_several_axes(user, folder, command):
     rng = np.random.default_rng(0)
     while (step := run.next_iteration()).recommendations:
         run.add_measurement(None, rng.normal(step.recommendations[0].input_value + 5, 0.1))
-    user.submit("Alt+KeyU")
-    assert run.measurements[0].excluded == "undone"
-    user.go("Measurement 1")
-    user.go("Restore")
-    assert user.text("#outcome") == "Goal met"
+    user.open("run/compass.run?number=1")
+    user.go("Close")
+    assert user.text("#outcome") == "Goal met" and not user.text("#picked")
     user.fill({"Readings, one on each line": "35 5 45", "Coverage": True})
     user.fill({"Coverage probability": "0.9"})
     user.save()
@@ -533,7 +534,7 @@ def measure_several_axes(user, folder, command):
     assert list(map(float, values)) == pytest.approx([30, 0, 40], abs=0.3)
     user.open("?axes")
     user.go("One axis")
-    assert re.match(r"compass.run\s+Goal met", user.text(".work"))
+    assert re.match(r"compass.run\s+Goal met.*new.csv\s+Converted", user.text(".work"), re.S)
 
 
 def fit_and_check_several_axes(user, folder, command):
@@ -554,7 +555,9 @@ def fit_and_check_several_axes(user, folder, command):
     assert "Line 6 is an outlier" in user.text("#doubts")
     user.go("Line 6")
     user.go("Exclude")
-    command(f"fit '{folder}/imu.csv' --axes a,b,c --faces up --magnitude 9.81 --exclude 6 -o i.json")
+    command(
+        f"fit '{folder}/imu.csv' --axes a,b,c --faces up --magnitude 9.81 --exclude 6 -o i.json"
+    )
     assert user.download("Calibration (JSON)") == written("i.json")
     assert b"Excluded from the fit by the user: line 6." in written("i.json")
 
@@ -565,7 +568,3 @@ def fit_and_check_several_axes(user, folder, command):
     user.save()
     assert user.text("#outcome") == "Check failed"
     assert re.search(r"1 of 18.*limit\s+6\s+[xyz]\s+1\.\d+.*OUTSIDE", user.text("#results"), re.S)
-    user.go("Fewpoint")
-    user.go("imu.csv")
-    user.fill({"Task": "fit"})
-    assert user.value("magnitude") == "9.81"

@@ -85,7 +85,9 @@ _UNCERTAINTY = (
     Field("reference_std", "Reference uncertainty (k = 1)", called="^The reference std"),
 )
 _RUN_CONDITIONS = (
-    Field("observed", "Conditions that you measure", hint="e.g. air, humidity", called="taken with"),
+    Field(
+        "observed", "Conditions that you measure", hint="e.g. air, humidity", called="taken with"
+    ),
     Field("set", "Conditions that you set", "spans", "e.g. supply=4, 6", "range of|conditions can"),
 )
 _BATCH = Field("batch", "Points in a batch", "whole", "3", "^batch")
@@ -119,9 +121,7 @@ RUN = unfolded((*SENSOR, *GOAL), RUN_FOLDS)
 _MAGNITUDE = Field("magnitude", "Field strength", "number", "e.g. 9.81", "magnitude")
 AXES_SENSOR = (
     _MAGNITUDE,
-    Field(
-        "load", "Input ranges", "spans", "e.g. Fx=0, 200; Fy=0, 50", "of ranges|^The range"
-    ),
+    Field("load", "Input ranges", "spans", "e.g. Fx=0, 200; Fy=0, 50", "of ranges|^The range"),
     X_UNIT,
     Y_UNIT,
     replace(GOAL[0], hint="e.g. 0.5° tilt", called="^The goal|no goal|percentage"),
@@ -254,5 +254,10 @@ def earlier_calibration(number: int) -> tuple[Field, Field]:
     name, called = f"{DETAIL}{number}-", "`history`|share no range|latest calibration"
     return (
         Field(f"{name}history", f"Earlier calibration {number}", "calibration", called=called),
-        Field(f"{name}date", f"Date of earlier calibration {number}", "date", "For example 2026-05-14."),
+        Field(
+            f"{name}date",
+            f"Date of earlier calibration {number}",
+            "date",
+            "For example 2026-05-14.",
+        ),
     )

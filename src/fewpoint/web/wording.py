@@ -41,7 +41,9 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"Give the inputs, or the strength of the field as magnitude": "Give --magnitude or --inputs",
     r"Check it, and that the input comes before the reading": "Check what you typed",
     r"\bverify again": "start check points again",
-    r"The opening needs (\d+) more": lambda m: f"At least {counted(int(m[1]), 'more measurement')} to go",
+    r"The opening needs (\d+) more": lambda m: (
+        f"At least {counted(int(m[1]), 'more measurement')} to go"
+    ),
     r"The budget is spent": "The maximum number of iterations is reached",
     r"^Weights and ": "--weights and ",
     r"`([a-z_]+)`": lambda m: f"--{m[1].replace('_', '-')}",
