@@ -105,14 +105,11 @@ class User:
         self.wait()
 
     def download(self, label):
-        with self.page.expect_response(lambda sent: "file=" in (sent.request.post_data or "")) as r:
-            waiting = self.page.expect_download()
+        with self.page.expect_download() as arrived:
             self.press(label)
-        self.wait()
-        assert "content-disposition" in r.value.headers, self.text("#problem")
-        with waiting as arrived:
-            pass
-        return Path(arrived.value.path()).read_bytes()
+            self.wait()
+            assert not (problem := self.text("#problem")), problem
+        return arrived.value.path().read_bytes()
 
     def _approach(self, label, text="", within="body"):
         control = self.page.evaluate("a => driver.approach(...a)", [label, str(text), within])

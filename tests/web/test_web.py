@@ -275,6 +275,16 @@ def test_each_sheet_keeps_its_choices_across_a_restart_and_names_its_downloads(c
         assert kept in page.text
 
 
+def test_the_manuals_example_shows_what_the_page_shows(client):
+    manual = (Path(__file__).parents[2] / "docs" / "page.md").read_text(encoding="utf-8")
+    header, rows = re.search(r"printf \S+ '(.*)' (.*) > cell.csv", manual).groups()
+    page = drop(client, "\n".join([header, *rows.split()]).encode())
+    page = choose(client, page, model="poly:1", readings="5")
+    shown = " ".join(unescape(re.sub("<[^>]*>", " ", page.text)).split())
+    fit, values = re.findall(r"   ```text\n(.*?)```", manual, re.S)
+    assert " ".join(fit.split()) in shown and " ".join(values.split()) in shown
+
+
 def test_the_decimal_mark_can_be_chosen(client):
     page = drop(client, b"x\ty\n1\t1,100\n2\t2,100\n3\t3,100\n4\t4,100\n")
     assert "with “Decimal mark”" in alert(page) and marked(page) == "decimal"
@@ -414,7 +424,7 @@ def test_advice_names_a_control_that_works(client, run):
     page = client.get(RUN)
     while (asked := form_on(page)) and len(run.measurements) < 80:
         page = answer(client, rng.normal(float(asked["x"]), 0.3))
-    assert "loosen the goal with “Goal” under Settings" in page.text and "`" not in page.text
+    assert "choose a wider “Goal” under Settings" in page.text and "`" not in page.text
     assert "Ended" in client.get("/").text
     assert "Goal met" in change(client, goal="1").text and "Goal met" in client.get("/").text
     assert "Check point 1" in choose(client, page, do="verify").text

@@ -5,7 +5,9 @@ import os
 import re
 import shlex
 import shutil
+from base64 import b64encode
 from contextlib import closing
+from pathlib import Path
 from threading import Thread
 
 import numpy as np
@@ -18,6 +20,7 @@ from web.driver import SCRIPT, User, with_places, written_controls
 
 from fewpoint import AxesRun, Prior, Run, calibrate, save
 from fewpoint.report.details import PRINTED
+from fewpoint.report.enclosures import Enclosures
 from fewpoint.web.server import listen
 
 MARKUP = "<script>alert(1)</script>"
@@ -69,6 +72,7 @@ def tab(served):
 
 @pytest.mark.parametrize("width", [1280, 375], ids=["desktop", "phone"])
 def test_every_control_works_by_keyboard(width, tab, served, cli):
+    """The journeys are one test, so that it can end by naming any control that none has used."""
     (page, faults), (address, folder) = tab, served
     for path in [*folder.glob("[!.]*"), *folder.glob(".fewpoint/*")]:
         path.unlink()
@@ -77,16 +81,16 @@ def test_every_control_works_by_keyboard(width, tab, served, cli):
     page.set_viewport_size({"width": width, "height": 800})
     user = User(page, address)
 
-    def command(line):
-        return cli(*shlex.split(line))
+    def command(words):
+        return cli(*shlex.split(words))
 
     give_the_token(user)
     start_a_run_and_record(user, folder, command)
     correct_a_run_and_verify_it(user, folder)
     pick_rows_of_a_long_table(user)
     rename_and_archive(user)
-    fit_the_sheets_of_a_workbook(user, folder, command)
-    certify_and_export(user, folder, command)
+    fit_the_sheets_of_a_workbook(user, command)
+    certify_and_export(user, command)
     check_and_convert_a_table(user, folder, command)
     measure_several_axes(user, folder, command)
     fit_and_check_several_axes(user, folder, command)
@@ -111,8 +115,7 @@ def drop_table(user, name, header, *columns):
 
 
 def written(name):
-    with open(name, "rb") as file:
-        return file.read()
+    return Path(name).read_bytes()
 
 
 def give_the_token(user):
@@ -277,7 +280,8 @@ def pick_rows_of_a_long_table(user):
     at = user.page.evaluate("""() => {
         const canvas = document.querySelector("[aria-label=Residuals]");
         canvas.scrollIntoView();
-        const { x, y } = Chart.getChart(canvas).getDatasetMeta(1).data[1], box = canvas.getBoundingClientRect();
+        const { x, y } = Chart.getChart(canvas).getDatasetMeta(1).data[1];
+        const box = canvas.getBoundingClientRect();
         return [box.x + x, box.y + y];
     }""")
     user.page.mouse.move(*at)
@@ -324,7 +328,7 @@ def line(gain, seed):
     return x, np.random.default_rng(seed).normal(gain * x, 0.01).round(3)
 
 
-def fit_the_sheets_of_a_workbook(user, folder, command):
+def fit_the_sheets_of_a_workbook(user, command):
     rng, book, (x, y) = np.random.default_rng(0), Workbook(), line(1, 0)
     book.active.title = "plain"
     for row in [("load (kg)", "out (V)"), *zip(x, y, strict=True)]:
@@ -397,7 +401,7 @@ def fit_the_sheets_of_a_workbook(user, folder, command):
     assert user.download("Calibration (JSON)") == written("unit.json")
 
 
-def certify_and_export(user, folder, command):
+def certify_and_export(user, command):
     """Of the sheet that is open."""
     Image.new("RGB", (9, 3), "navy").save("logo.png")
     for name, gain in (("before.json", 1.2), ("old.json", 1.1)):
@@ -444,7 +448,8 @@ def certify_and_export(user, folder, command):
     assert b"<dcc:digitalCalibrationCertificate" in user.download("XML")
     user.fill({"Calibration as found": "none", "Drift over": "", "Earlier calibration 1": "none"})
     html = user.download("HTML").decode()
-    assert "&lt;b&gt;item" in html and "<script" not in html and "logo" in html.lower()
+    assert "&lt;b&gt;item" in html and "<script" not in html
+    assert b64encode(Enclosures.read(None, (), "logo.png").logo).decode() in html
     assert user.download("PDF").startswith(b"%PDF")
 
     user.fill({"Firmware options": True, "Number type": "double"})

@@ -38,7 +38,7 @@ def charts_of(record: Record, rows: Rows, state: State | None = None) -> dict[st
         *(_residuals(fit, c, further, at[c.name], off, status) for c in further if _is_level(c)),
     ]
     if state:
-        charts += [_band(record, state), _progress(record)]
+        charts += [band := _band(record, state), _progress(record, band["y"])]
     return _with_rows(charts, rows, shown)
 
 
@@ -63,7 +63,13 @@ def axes_charts(
 def _error_charts(fit: AxesCalibration, x_label: str, series: list[list[Chart]]) -> list[Chart]:
     names, y_label = fit.input_names if series[1:] else ["length"], heading("error", fit.units[0])
     return [
-        {"title": f"Error of {name} after correction", "x": x_label, "y": y_label, "series": own}
+        {
+            "title": f"Error of {name} after correction",
+            "x": x_label,
+            "y": y_label,
+            "series": own,
+            "counts": True,
+        }
         for name, own in zip(names, series, strict=True)
     ]
 
@@ -156,11 +162,18 @@ def _band(record: Record, state: State) -> Chart:
     return chart | {"low": 0, "high": high if 0 < high < np.inf else None}
 
 
-def _progress(record: Record) -> Chart:
+def _progress(record: Record, measure: str) -> Chart:
     steps = [(step.measurements, step.precision, step.goal) for step in record.history]
     counts, reached, goal = np.reshape(steps, (-1, 3)).T
     series = [_series("steps", "reached", counts, reached), _series("goal", "goal", counts, goal)]
-    return {"title": "Progress", "x": "measurements", "y": "precision", "series": series, "low": 0}
+    return {
+        "title": "Progress",
+        "x": "measurements",
+        "y": measure,
+        "series": series,
+        "low": 0,
+        "counts": True,
+    }
 
 
 def _chart(title: str, axis: Variable, y_label: str, series: list[Chart]) -> Chart:

@@ -45,6 +45,9 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
         f"At least {counted(int(m[1]), 'more measurement')} to go"
     ),
     r"The budget is spent": "The maximum number of iterations is reached",
+    r"quieten the rig": "reduce the noise",
+    r"loosen the goal with ": "choose a wider ",
+    r"Average more readings\.": "Start a new run with a wider goal, or with averaged readings.",
     r"^Weights and ": "--weights and ",
     r"`([a-z_]+)`": lambda m: f"--{m[1].replace('_', '-')}",
 }

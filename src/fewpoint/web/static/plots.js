@@ -51,7 +51,7 @@ function drawPlot(canvas, plot, rows, pick) {
       onHover: (_, found) => (canvas.style.cursor = pick && rowOf(found) ? "pointer" : ""),
       onClick: (_, found) => pick && rowOf(found) && pick(rowOf(found)[0]),
       scales: {
-        x: { type: plot.log ? "logarithmic" : "linear", title: { display: true, text: plot.x }, ticks: { maxRotation: 0, ...(!plot.log && { callback: short }) } },
+        x: { type: plot.log ? "logarithmic" : "linear", title: { display: true, text: plot.x }, ticks: { maxRotation: 0, ...(plot.counts && { precision: 0 }), ...(!plot.log && { callback: short }) } },
         y: { min: plot.low, max: plot.high, title: { display: true, text: plot.y }, ticks: { includeBounds: false, callback: short } },
       },
       plugins: {
