@@ -7,6 +7,7 @@ import shlex
 import shutil
 from base64 import b64encode
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 from threading import Thread
 
@@ -19,7 +20,7 @@ from playwright.sync_api import sync_playwright
 from web.driver import SCRIPT, User, with_places, written_controls
 
 from fewpoint import AxesRun, Prior, Run, calibrate, save
-from fewpoint.report.details import PRINTED
+from fewpoint.report.details import PRINTED, Details
 from fewpoint.report.enclosures import Enclosures
 from fewpoint.web.server import listen
 
@@ -411,24 +412,16 @@ def certify_and_export(user, command):
         command(f"fit t.csv --model poly:1 -o {name}")
     stated = {name: f"=1+1 <b>{name}</b>" for name in PRINTED}
     stated |= {"issued": "2026-05-15", "calibrated": "2026-05-14", "statement": MARKUP}
-    judging = {
-        "country": ("Country", "DE"),
-        "nominal": ("Nominal curve", "x"),
-        "tolerance": ("Tolerance", "0.5"),
-        "specification": ("Specification", "Data sheet"),
-        "exclusion_reason": ("Reason for exclusion", "None"),
-        "uncertainty": ("Type B uncertainties", "Weights: 0.002 kg, rectangular"),
-        "capability": ("Best capability", "0.001 kg"),
-        "resolution": ("Resolution", "0.001"),
-        "reference_std": ("Reference std", "0.003"),
-        "at": ("Inputs to tabulate", "2; 4"),
-        "reading_is": ("The reading is", "signal"),
-    }
+    judging = {"country": "DE", "nominal": "x", "tolerance": "0.5", "specification": "Data sheet"}
+    judging |= {"exclusion_reason": "None", "uncertainty": "Weights: 0.002 kg, rectangular"}
+    judging |= {"capability": "0.001 kg", "resolution": "0.001", "reference_std": "0.003"}
+    judging |= {"at": "2; 4", "reading_is": "signal"}
+    labels = {detail.name: detail.metadata["label"] for detail in fields(Details)}
     user.fill({"Details for the certificate": True})
-    user.fill({PRINTED.get(name, "Statement"): text for name, text in stated.items()})
+    user.fill({labels[name]: text for name, text in stated.items()})
     user.add_file("Logo", "logo.png")
     user.fill({"Logo": "logo.png", "Tolerance and uncertainty budget": True})
-    user.fill(dict(judging.values()))
+    user.fill({labels[name]: text for name, text in judging.items()})
     user.save()  # which must download nothing
     user.press("JSON")
     user.wait()
@@ -438,7 +431,7 @@ def certify_and_export(user, command):
     user.fill({"Calibration as found": "before.json", "Drift over": "1 year"})
     user.add_file("Earlier calibration 1", "old.json")
     user.fill({"Earlier calibration 1": "old.json", "Date of earlier calibration 1": "2025-05-14"})
-    stated |= {name: text for name, (_, text) in judging.items()} | {"tolerance": "0.5 input"}
+    stated |= judging | {"tolerance": "0.5 input"}
     options = " ".join(f"--{name.replace('_', '-')} '{text}'" for name, text in stated.items())
     options += " --as-found before.json --history 2025-05-14=old.json --drift-over '1 year'"
     command(f"certificate unit.json -o same-certificate.json {options}")

@@ -106,7 +106,10 @@ def check(fit: AxesCalibration) -> None:
         for row in found.outside.nonzero()[0][:_MOST_ROWS]:
             what, *sizes = worst_error(fit, found, row)
             error, limit = (quantity(size, fit.units[0]) for size in sizes)
-            show.say(f"  line {chosen.lines[row]}: {what} is off by {error}; its limit is ±{limit}")
+            show.say(
+                f"  line {chosen.lines[row]}: {what} has a residual of {error}; its limit is "
+                f"±{limit}"
+            )
         show.say(
             f"{found.outside.sum()} of {len(chosen.lines)} are outside their limits.",
             "The readings have shifted together." * found.shifted,
@@ -217,7 +220,7 @@ def guide(run: AxesRun) -> None:
             show.say(str(error))
         except click.Abort:
             kept = counted(len(run.session.used), "measurement")
-            show.say(f"\nStopped with {kept} saved. Repeat the command to go on from there.")
+            show.say(f"\nStopped with {kept} saved. Repeat the command to continue.")
             raise SystemExit(_FAILED) from None
     _show(run.calibration, np.array(run.session.numbers))
     show.say(step.message, _write(run.calibration, given["output"], given["plot"]))

@@ -110,7 +110,7 @@ def fit_arguments(given: dict[str, Any], chosen: "Selection") -> tuple[dict[str,
 
     if given["nominal"] and names_a_difference(chosen.y.name):
         raise InputError(
-            f"--nominal is taken off the readings, but {chosen.y} seems to be a deviation "
+            f"--nominal is subtracted from the readings, but {chosen.y} seems to be a deviation "
             "already. Fit it without, and give --nominal to `fewpoint certificate`."
         )
     units = given["x_unit"] or chosen.x.unit, given["y_unit"] or chosen.y.unit

@@ -48,7 +48,7 @@ def axes_charts(
     """By row where it is known which rows were fitted, and otherwise by visit."""
     if rows is None or not len(rows.having(FITTED)):
         visits = np.arange(1, len(errors := fit.seen.errors) + 1)
-        label = "position" if len(errors) == fit.evidence.visits else "sampled position"
+        label = "point" if len(errors) == fit.evidence.visits else "sampled point"
         series = [[_series("fitted", "", visits, column)] for column in errors.T]
         return {"charts": _error_charts(fit, label, series), "rows": [], "of": 0}
     shown = _thinned(rows)
@@ -154,7 +154,7 @@ def _band(record: Record, state: State) -> Chart:
         _series("goal", f"goal, {record.goal}", state.grid[[0, -1]], np.full(2, target)),
     ]
     measure = heading(
-        "95% band, ±" if goal.kind == "tolerance" else "standard deviation", goal.unit
+        "95% band, ±" if goal.kind == "tolerance" else "standard uncertainty", goal.unit
     )
     # Where the curve is flat, a band in the input's unit has no bound.
     high = float(1.2 * np.clip(reached.max(), target, max(20 * target, 5 * np.median(reached))))

@@ -124,7 +124,7 @@ AXES_SENSOR = (
     Field("load", "Input ranges", "spans", "e.g. Fx=0, 200; Fy=0, 50", "of ranges|^The range"),
     X_UNIT,
     Y_UNIT,
-    replace(GOAL[0], hint="e.g. 0.5° tilt", called="^The goal|no goal|percentage"),
+    replace(GOAL[0], hint="e.g. 0.5° tilt", called="^The goal|goal for several|percentage"),
     Field("dip", "Dip angle (°)", "number", called=r"\bdip\b|^A heading"),
 )
 AXES_RUN_FOLDS: Folds = {

@@ -138,7 +138,7 @@ def _of_one_axis(
         at = held | conditions_in(chosen)
         found.converted = values.values_of(record, chosen.y.values, at, given, chosen.lines)
         return
-    verdict = Verdict(["Line", heading("error", record.units[1]), "limit", ""])
+    verdict = Verdict(["Line", heading("residual", record.units[1]), "limit", ""])
     for group, rows, check in check_table(record.calibration, chosen, held):
         name = (
             "" if group is None else f"{chosen.columns['by'].name} {quantity(group, digits=10)}: "
@@ -167,5 +167,5 @@ def _of_axes(
         found.converted = values.values_of(fit, chosen.y, at, given, chosen.lines)
         return
     check = chosen.check(fit, given["magnitude"])
-    found.verdict = Verdict(["Line", "of", heading("error", fit.units[0]), "limit", ""])
+    found.verdict = Verdict(["Line", "of", heading("residual", fit.units[0]), "limit", ""])
     found.verdict.add("", check, chosen.lines, lambda c, row: worst_error(fit, c, row))

@@ -30,7 +30,7 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(--[a-z]+) (A,B,C|COLUMN|STRENGTH)": r"\1",
     r"`fewpoint (amend|keep|restore) RUN[^`]*`": lambda m: f"“{_BUTTONS[m[1]]}” on its row",
     r"`fewpoint change RUN ([^`]*)`": lambda m: f"{_settings_in(m[1])} under Settings",
-    r"Thaw it first, with": "First tick",
+    r"\w+ it first, with (?=--thaw)": "First tick",
     r"Start one with `fewpoint new`": "Start one on the first page",
     r"For a longer table, use `fewpoint export`": "For more, download the lookup table",
     r"give --nominal to `fewpoint certificate`": "give “Nominal curve” for the certificate",
@@ -44,8 +44,6 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"The opening needs (\d+) more": lambda m: (
         f"At least {counted(int(m[1]), 'more measurement')} to go"
     ),
-    r"The budget is spent": "The maximum number of iterations is reached",
-    r"quieten the rig": "reduce the noise",
     r"loosen the goal with ": "choose a wider ",
     r"Average more readings\.": "Start a new run with a wider goal, or with averaged readings.",
     r"^Weights and ": "--weights and ",
