@@ -103,20 +103,18 @@ def check(fit: AxesCalibration) -> None:
     if given["as_json"]:
         show.as_json({"lines": chosen.lines, **vars(found)})
     else:
-        for row in found.outside.nonzero()[0][:_MOST_ROWS]:
-            what, *sizes = worst_error(fit, found, row)
-            error, limit = (quantity(size, fit.units[0]) for size in sizes)
-            show.say(
-                f"  line {chosen.lines[row]}: {what} has a residual of {error}; its limit is "
-                f"±{limit}"
-            )
         show.say(
-            f"{found.outside.sum()} of {len(chosen.lines)} are outside their limits.",
-            "The readings have shifted together." * found.shifted,
             "The calibration still holds."
             if found.holds
             else "The calibration failed the check. Find the cause, or calibrate again.",
+            f"{found.outside.sum()} of {len(chosen.lines)} are outside their limits.",
+            "The readings have shifted together." * found.shifted,
         )
+        for row in found.outside.nonzero()[0][:_MOST_ROWS]:
+            what, *sizes = worst_error(fit, found, row)
+            error, limit = (quantity(size, fit.units[0]) for size in sizes)
+            line = chosen.lines[row]
+            show.say(f"  line {line}: {what} has a residual of {error}; its limit is ±{limit}")
     if not found.holds:
         raise SystemExit(_FAILED)
 

@@ -30,7 +30,6 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(--[a-z]+) (A,B,C|COLUMN|STRENGTH)": r"\1",
     r"`fewpoint (amend|keep|restore) RUN[^`]*`": lambda m: f"“{_BUTTONS[m[1]]}” on its row",
     r"`fewpoint change RUN ([^`]*)`": lambda m: f"{_settings_in(m[1])} under Settings",
-    r"\w+ it first, with (?=--thaw)": "First tick",
     r"Start one with `fewpoint new`": "Start one on the first page",
     r"For a longer table, use `fewpoint export`": "For more, download the lookup table",
     r"give --nominal to `fewpoint certificate`": "give “Nominal curve” for the certificate",
@@ -39,6 +38,8 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"Leave out --float and --double": "Set “Number type” to automatic",
     r"Give either a range for each input, or the field's magnitude": "Give --magnitude or --load",
     r"Give the inputs, or the strength of the field as magnitude": "Give --magnitude or --inputs",
+    r"the field's strength as magnitude": "--magnitude",
+    r"\bopening points": "first points",
     r"Check it, and that the input comes before the reading": "Check what you typed",
     r"\bverify again": "start check points again",
     r"The opening needs (\d+) more": lambda m: (
