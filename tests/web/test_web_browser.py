@@ -486,7 +486,13 @@ def check_and_convert_a_table(user, folder, command):
         user.fill({"Add file: Calibration": "wide.json"})
     user.wait()
     user.fill({"Input column": "kg", "Reading columns: V (column 3)": True})
-    user.fill({"Judge separately by column": "day", "Column of air": "t (", "Value of air": ""})
+    user.fill(
+        {
+            "Group column (each group is checked separately)": "day",
+            "Column of air": "t (",
+            "Value of air": "",
+        }
+    )
     user.fill({"Column of direction": "automatic", "Value of direction": "up"})
     user.save()
     assert user.text("#outcome") == "Check failed"

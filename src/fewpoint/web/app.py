@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from flask import Flask, render_template
+from flask import Flask, g, render_template
 from jinja2 import pass_context
 from jinja2.runtime import Context
 from werkzeug.exceptions import HTTPException
@@ -36,13 +36,18 @@ def create_app(path: Path, token: str | None = None) -> Flask:
         level=forms.level,
         fields=fields,
         downloads=downloads,
-        files_of=folder.names_of,
         most_bytes=MAX_UPLOAD_BYTES,
         too_large=_TOO_LARGE,
     )
     app.add_url_rule("/", "home", HomePage(folder), methods=["GET", "POST"])
     app.add_url_rule("/run/<name>", "run", RunPage(folder), methods=["GET", "POST"])
     app.add_url_rule("/file/<name>", "file", FilePage(folder), methods=["GET", "POST"])
+
+    @app.template_global()
+    def files_of(kind: str) -> list[str]:
+        if "kinds" not in g:  # several fields ask, and a folder may be large
+            g.kinds = folder.kinds()
+        return [name for name, its in g.kinds.items() if its == kind]
 
     @app.template_filter()
     @pass_context

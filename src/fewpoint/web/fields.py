@@ -186,7 +186,7 @@ USE_FOLD = (
 )
 
 NEW = "new-"  # before the name of each that describes new measurements for an old calibration
-_BY = Field("by", "Judge separately by column", "column")
+_BY = Field("by", "Group column (each group is checked separately)", "column")
 NEW_TABLE = {  # by the task, and whether the calibration has several axes
     (CHECK, False): _prefixed(NEW, _X, _Y, _BY),
     (CHECK, True): _prefixed(NEW, _AXES, *_KNOWN),

@@ -35,9 +35,9 @@ class Folder:
             if _is_plain(self.path, path.name) and path.is_file() and os.access(path, os.R_OK)
         ]
 
-    def names_of(self, kind: str) -> list[str]:
-        """Of the files that can serve as a "prior", a "logo" or a "calibration"."""
-        return [path.name for path in self.files() if self._kind(path) == kind]
+    def kinds(self) -> dict[str, str]:
+        """By name, what each file can serve as: a "prior", a "logo", a "calibration" or ""."""
+        return {path.name: self._kind(path) for path in self.files()}
 
     def _kind(self, path: Path) -> str:
         if (ending := path.suffix.lower()) in LOGO_ENDINGS:

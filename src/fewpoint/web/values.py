@@ -108,6 +108,11 @@ def values_of(
         x_heading, y_heading = map(heading, fitted.names, fitted.units)
         headings = [y_heading, x_heading, "u (k = 1)", f"{percent} interval", ""]
         rows = _rows(fitted, readings, found)
+    if lines is not None:
+        headings = ["Line", *headings]
+        rows = [[str(line), *row] for line, row in zip(lines, rows, strict=False)]
+    if outside := np.count_nonzero(~np.asarray(found.in_range)):
+        notes.insert(0, f"Outside the calibrated range: {outside} of {len(readings)}.")
     if len(readings) > _MOST_SHOWN:
         notes.append(f"These are the first {_MOST_SHOWN}. The download has them all.")
     return Values(fitted, readings, found, lines, headings, rows, notes)
