@@ -63,6 +63,7 @@ def tab(served):
     ):
         page, faults = browser.new_context(has_touch=True, device_scale_factor=0.5).new_page(), []
         page.set_default_timeout(20_000)
+        page.on("filechooser", lambda _: None)  # from the start, or a key could outrun it
         page.context.add_init_script(path=SCRIPT)
         # The page's policy makes a request to another server an error on the console.
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
