@@ -11,9 +11,9 @@ from fewpoint.errors import InputError
 from fewpoint.units import conversion, same_unit
 from fewpoint.words import parse_number, quantity
 
-_WRITTEN = re.compile(
-    r"(?:≤|<=?)?\s*(±|\+/?-)?\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?", re.I
-)
+LIMIT_SIGNS = r"(?:≤|<=?)?\s*(±|\+/?-)?\s*"
+NUMBER_AND_UNIT = r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?"
+_WRITTEN = re.compile(LIMIT_SIGNS + NUMBER_AND_UNIT, re.I)
 # What a percentage may be of, in lower case and without spaces or marks.
 _SPAN = ("span", "range", "fss", "fsr")
 _FULL_SCALE = ("fs", "fullscale", "capacity", "ratedload")

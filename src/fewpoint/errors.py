@@ -26,3 +26,12 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs {error.name}, which is not installed. "
             f'In the Fewpoint folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Say where the bad input is, before what is wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place} {error}") from None

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import ROUND_UP, Context
 
@@ -71,6 +72,11 @@ def quantity(value: float, unit: str = "", digits: int = 3) -> str:
     rounded = float(f"{value:.{digits}g}") + 0
     text = f"{rounded:.15g}" if 1e-4 <= abs(rounded) < 1e9 else f"{rounded:.{digits}g}"
     return f"{text} {unit}".rstrip()
+
+
+def from_to(ends: Iterable[float], unit: str = "", digits: int = 10) -> str:
+    low, high = ends
+    return f"{quantity(low, digits=digits)} to {quantity(high, unit, digits)}"
 
 
 def to_match(value: float, uncertainty: float, unit: str = "") -> str:

@@ -76,13 +76,15 @@ def test_the_command_line_calibrates_the_mock_sensor(mock, tmp_path):
 def test_a_signal_during_a_query_leaves_the_bench_safe(mock, tmp_path, ending):
     run, asked = Run.create(path := tmp_path / "a.run", SENSOR.range, 0.005), Event()
     mock.instead["MEAS:SENS?"] = lambda: "1" if len(mock.levels) < 3 else asked.set()
+    edit(mock, "[meter]", "[meter]\ntimeout = 0.5")  # it listens so long for the reply still owed
     # A shell starts background jobs with Ctrl-C ignored.
     code = "import signal, fewpoint.cli as c; signal.signal(2, signal.SIG_DFL); c.main()"
     command = [sys.executable, "-c", code, "run", path, "--bench", mock.file]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         assert asked.wait(60)
         child.send_signal(getattr(signal, ending))
-        assert "2 measurements saved" in child.communicate()[0]
+        said = child.communicate()[0]
+    assert "2 measurements saved" in said and "Gave up" not in said
     assert (child.returncode, mock.level, mock.output, len(run.measurements)) == (3, 0, False, 2)
 
 

@@ -10,7 +10,7 @@ from wasmtime import wat2wasm
 import fewpoint
 from fewpoint.bench import component
 from fewpoint.bench.component import run_component
-from fewpoint.bench.runner import StoppedError, drive
+from fewpoint.bench.runner import StoppedError, measure_to_end
 
 GUEST = Path(__file__).with_name("controller.wat").read_text()
 WIT = (Path(__file__).parents[2] / "wit" / "sensor-calibration.wit").read_text()
@@ -43,7 +43,7 @@ def guests_sensor():
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_guest_gets_the_same_recommendations_as_python(guest, tmp_path, stored):
     python, expected, seen = fewpoint.Session(**SETTINGS), [], []
-    end = drive(python, guests_sensor(), expected.append)
+    end = measure_to_end(python, guests_sensor(), expected.append)
     loop = (
         fewpoint.Run.create(tmp_path / "run", **SETTINGS)
         if stored

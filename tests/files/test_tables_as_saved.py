@@ -184,3 +184,9 @@ def test_text_is_read_without_the_libraries_for_workbooks(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert "fewpoint.files.tables.table" in loaded
     assert "calamine" not in loaded and "openpyxl" not in loaded
+
+
+def test_a_workbook_whose_reader_cannot_be_loaded_gets_one_message(workbook, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(InputError, match=r"as CSV, or run: pip install .* python-calamine"):
+        read_table(workbook([(1, 2), (3, 4)]))

@@ -59,7 +59,7 @@ def test_a_table_runs_on_unbroken(tmp_path):
         assert apart(np.interp(x, xs, ys), y := fit.predict(x).mean).max() <= exported.reading_error
         clear = np.isfinite(back[np.searchsorted(xs[1:-1], x)])
         assert fit.invert(y).unique[clear].all() and clear.all() == whole and clear.any()
-        assert "unbroken" in " ".join(exported.statement)
+        assert "The table does not wrap" in " ".join(exported.statement)
 
 
 def test_a_scale_at_zero_load_has_a_value_for_every_reading(tmp_path):

@@ -8,8 +8,7 @@ from typing import TypeVar
 from fewpoint import checks
 from fewpoint.bench.runner import StoppedError
 from fewpoint.errors import InputError
-from fewpoint.files.runs.axes import AxesRun
-from fewpoint.files.runs.run import Run
+from fewpoint.files.runs.journal import StoredRun
 from fewpoint.words import counted
 
 T = TypeVar("T")
@@ -32,7 +31,7 @@ class Attempts:
             except Exception as error:  # a user's function may fail in any way
                 cause, reason = error, f"{what} failed: {_said(error)}."
             _log.warning(reason)
-            if isinstance(self._loop, Run | AxesRun):
+            if isinstance(self._loop, StoredRun):
                 self._loop.note_failure(reason)
         raise StoppedError(f"{reason} Gave up after {counted(self._tries, 'attempt')}.") from cause
 

@@ -1,15 +1,13 @@
 """Reads bench.toml, and refuses any key or value that it does not know."""
 
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from types import UnionType
 from typing import Any
 
 from fewpoint.bench.replies import compile_pattern
-from fewpoint.errors import InputError
+from fewpoint.errors import InputError, blaming
 from fewpoint.files.writing import PathLike
 
 Table = dict[str, Any]
@@ -103,14 +101,6 @@ def is_read(table: Table) -> bool:
 
 def is_set(table: Table) -> bool:
     return "set" in table or bool(table.get("by_hand"))
-
-
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place} {error}") from None
 
 
 def part(table: Table, keys: _Kinds) -> Table:

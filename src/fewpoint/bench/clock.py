@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from fewpoint.bench.benchfile import blaming, conditions_in, is_read, is_set, links, read_bench
+from fewpoint.bench.benchfile import is_read, is_set, links, read_bench
+from fewpoint.errors import blaming
 from fewpoint.files.writing import PathLike
 from fewpoint.loop.single.session import Session
 from fewpoint.loop.single.timing import Move, Timing
@@ -57,18 +58,13 @@ def stated_timing(path: PathLike, settable: Iterable[str]) -> Timing | None:
     with blaming(f"{path}:"):
         procedure, tables = read_bench(path)
         shared = links(tables)
+        conditions = {name: tables.get(f"conditions.{name}", {}) for name in settable}
+        moves = {n: Move(own.get("settle", 0)) for n, own in conditions.items() if is_set(own)}
+        input = Move(tables["source"].get("settle", 0))
+    if max(move.settle for move in (input, *moves.values())) < _WORTH_PLANNING:
+        return None
     once = sum(
         max(table.get("read_time", 0), shared[table["address"]].get("pace", 0))
         for table in filter(is_read, tables.values())
     )
-    conditions = {name: tables[heading] for name, heading in conditions_in(tables).items()}
-    with blaming(f"{path}:"):
-        moves = {
-            n: Move(conditions[n].get("settle", 0))
-            for n in settable
-            if is_set(conditions.get(n, {}))
-        }
-        input = Move(tables["source"].get("settle", 0))
-    if max(move.settle for move in (input, *moves.values())) < _WORTH_PLANNING:
-        return None
     return Timing(procedure.get("repeats", 1) * (once or 1), input, moves)

@@ -8,7 +8,7 @@ from numpy.polynomial import Chebyshev
 
 from fewpoint import checks
 from fewpoint.bench.replay import Replay
-from fewpoint.bench.runner import Measure, drive
+from fewpoint.bench.runner import Measure, measure_to_end
 from fewpoint.bench.simulated import Sensor
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
@@ -49,10 +49,9 @@ def beside_the_sweep(session: Session, sensor: Sensor, seed: int) -> Race:
     means, allowed = x, session.goal.allowed_std(session.calibration, grid)
     for turn, count in enumerate(_SWEEPS):
         fresh = np.linspace(*sensor.range, count)[slice(1, None, 2) if turn else slice(None)]
-        x = np.append(x, fresh[:: -1 if turn % 2 else 1])
-        means = np.append(
-            means, rng.normal(sensor.curve(x[len(means) :]), sensor.noise_std / _READINGS**0.5)
-        )
+        fresh = fresh[::-1] if turn % 2 else fresh  # up the range, and then down again
+        read = rng.normal(sensor.curve(fresh), sensor.noise_std / _READINGS**0.5)
+        x, means = np.append(x, fresh), np.append(means, read)
         fits = (Chebyshev.fit(x, means, degree) for degree in range(1, min(count - 4, 25)))
         if any((np.abs(fit(grid) - sensor.curve(grid)) <= allowed).all() for fit in fits):
             break
@@ -64,10 +63,8 @@ def race(sensor: Sensor, model: str | None, runs: int) -> Race:
     """In a bath, to a goal of three noise stds. Each figure is a median."""
     found = []
     for seed in range(checks.whole(runs, "runs")):
-        drive(
-            session := Session(sensor.range, 3 * sensor.noise_std, model, timing=BATH),
-            sensor.rig(seed),
-        )
+        session = Session(sensor.range, 3 * sensor.noise_std, model, timing=BATH)
+        measure_to_end(session, sensor.rig(seed))
         found.append(beside_the_sweep(session, sensor, seed))
     return Race(*np.quantile(found, 0.5, axis=0, method="lower").tolist())
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from types import SimpleNamespace
@@ -10,7 +9,7 @@ from typing import Any
 
 from fewpoint.bench.runner import Loop, OnStep, StoppedError, next_batch, session_of
 from fewpoint.errors import InputError, needs_extra
-from fewpoint.files.writing import PathLike
+from fewpoint.files.writing import PathLike, read_file
 from fewpoint.loop.steps import Outcome, Step
 from fewpoint.words import printable
 
@@ -121,9 +120,7 @@ class _Guest:
             for name, function in functions.items():
                 session.add_func(name, partial(self._ask, function))
         try:
-            self._component = Component(engine, Path(path).read_bytes())
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+            self._component = Component(engine, read_file(path))
         except (wasmtime.WasmtimeError, UnicodeError) as error:
             raise InputError(
                 f"{path} is not a WebAssembly component ({_cause(error)}). Build it for {_WORLD}."

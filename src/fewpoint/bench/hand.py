@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from fewpoint.bench.replies import parse_reply
 from fewpoint.bench.runner import StoppedError
-from fewpoint.bench.source import FARTHEST_MISS
 from fewpoint.checks import Span
 from fewpoint.errors import InputError
+from fewpoint.files.runs.run import FARTHEST_MISS
 from fewpoint.words import quantity
 
 Ask = Callable[[str], str]

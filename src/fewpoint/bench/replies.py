@@ -76,12 +76,11 @@ def _find(reply: str, field: int | None, pattern: str) -> tuple[float, str | Non
             hint = ". End it in * to ignore the rest" * bool(compile_pattern(pattern).match(reply))
             raise NoReadingError(f"the reply {reply[:80]!r} does not fit {pattern!r}{hint}")
         # A * straight after the value must not hide its unit.
-        hidden = re.search(r"\{value\}\s*\*", pattern) and re.match(
-            r"\s*([^\s,;]+)\s*(?:[,;]|$)", reply[match.end("value") :]
-        )
-        return float(match["value"]), match.groupdict().get("unit") or (
-            known_unit(hidden[1]) if hidden else None
-        )
+        unit, rest = match.groupdict().get("unit"), reply[match.end("value") :]
+        hidden = re.match(r"\s*([^\s,;]+)\s*(?:[,;]|$)", rest)
+        if not unit and hidden and re.search(r"\{value\}\s*\*", pattern):
+            unit = known_unit(hidden[1])
+        return float(match["value"]), unit
     text, after, *_ = [*reply.split(",")[field - 1 :], "", ""] if field else (reply, "")
     if not (match := _READING.fullmatch(text)):
         raise NoReadingError(

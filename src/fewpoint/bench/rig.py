@@ -14,9 +14,10 @@ from fewpoint.bench.clock import Clock, TimedMove
 from fewpoint.bench.exits import ending_with
 from fewpoint.bench.route import Route
 from fewpoint.bench.runner import Loop, OnStep, StoppedError
-from fewpoint.bench.source import FARTHEST_MISS, Source
+from fewpoint.bench.source import Source
 from fewpoint.errors import InputError
 from fewpoint.files.runs.axes import AxesRun
+from fewpoint.files.runs.run import FARTHEST_MISS
 from fewpoint.loop.axes.session import AxesSession
 from fewpoint.loop.steps import Recommendation, Step
 from fewpoint.words import DIRECTION, TIME
@@ -138,7 +139,7 @@ class Rig:
         def work() -> Step:
             for action in setup:
                 self._attempt("Setting up", action)
-            return runner.drive(self._loop, self._take, watch, arrange)
+            return runner.measure_to_end(self._loop, self._take, watch, arrange)
 
         last: list[tuple[str, Action]] = [
             (f"returning {name} to {source.safe:g}", partial(source.set, source.safe))

@@ -23,7 +23,7 @@ def session_of(loop: Loop) -> Session:
     return loop.session if isinstance(loop, Run) else loop
 
 
-def drive(
+def measure_to_end(
     loop: Loop, measure: Measure, on_step: OnStep = lambda _: None, arrange: Arrange = tuple
 ) -> Step:
     while (step := next_batch(loop, arrange)).outcome is Outcome.RECOMMEND_NEXT:

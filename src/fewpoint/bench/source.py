@@ -9,7 +9,6 @@ from fewpoint.bench.runner import StoppedError
 from fewpoint.checks import Span
 from fewpoint.errors import InputError
 
-FARTHEST_MISS = 0.1  # of the range: a reference this far from the set point is not following it
 _LONGEST_SETTLE = 7 * 24 * 3600
 
 

@@ -12,7 +12,6 @@ from fewpoint.bench.benchfile import (
     MOVING,
     PORT,
     Table,
-    blaming,
     conditions_in,
     is_read,
     is_set,
@@ -29,7 +28,7 @@ from fewpoint.bench.rig import Rig
 from fewpoint.bench.runner import Loop, OnStep, session_of
 from fewpoint.bench.source import Source
 from fewpoint.checks import Span
-from fewpoint.errors import InputError
+from fewpoint.errors import InputError, blaming
 from fewpoint.files.runs.run import Run
 from fewpoint.files.writing import PathLike
 from fewpoint.loop.steps import Step
@@ -76,11 +75,8 @@ def drive_bench(
         precision_met
     """
     session, clock = session_of(loop), clock or Clock()
-    if (
-        session.forecasts
-        and not session.timing
-        and (stated := stated_timing(path, session.limits.conditions))
-    ):
+    lacks_timing = session.forecasts and not session.timing
+    if lacks_timing and (stated := stated_timing(path, session.limits.conditions)):
         loop.change(timing=stated)
 
     def keep_time(step: Step) -> None:
@@ -191,12 +187,13 @@ class _Bench:
 
     def read_once(self, heading: str, set_up: bool) -> float:
         """With no run to say which unit is expected, only a stated one is insisted on."""
+        to_set_up = [heading] if set_up else []
         try:
-            for command in self.commands("setup", [heading] * set_up):
+            for command in self.commands("setup", to_set_up):
                 command()
             return self._read(heading, self.tables[heading].get("unit"))
         finally:
-            for command in self.commands("finish", [heading] * set_up):
+            for command in self.commands("finish", to_set_up):
                 command()
 
     def _unit(self, heading: str) -> str:

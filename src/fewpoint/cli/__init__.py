@@ -23,23 +23,18 @@ _JOBS = {
         "verify": "runs",
         "show": "runs",
     },
-    "Correct a run": {
-        "undo": "runs",
-        "exclude": "runs",
-        "keep": "runs",
-        "amend": "corrections",
-        "restore": "corrections",
-        "change": "corrections",
-    },
+    "Correct a run": dict.fromkeys(
+        ["undo", "exclude", "keep", "amend", "restore", "change"], "corrections"
+    ),
     "Use a calibration": {
         "apply": "use",
         "predict": "use",
-        "check": "use",
+        "check": "check",
         "certificate": "certificate",
         "export": "export",
     },
-    "A production line": {"prior": "fit", "fleet": "fleet"},
-    "Instruments": {"try": "drive", "mock": "mock"},
+    "A production line": {"prior": "fleet", "fleet": "fleet"},
+    "Instruments": {"try": "drive", "mock": "demo"},
     "Research": {"fly": "fly"},
 }
 _COMMANDS = {name: module for commands in _JOBS.values() for name, module in commands.items()}

@@ -1,5 +1,6 @@
 """The command for an analytical chemist's figures."""
 
+from math import isnan
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ _MOST_STANDARDS = 60
 
 
 @click.command()
-@click.argument("calibration", metavar="CAL.json")
+@options.calibration
 @click.option(
     "--alpha", type=options.NUMBER, default=0.05, help="The probability of a false positive."
 )
@@ -36,7 +37,7 @@ def assay(calibration: str, added: bool, as_json: bool, **chances: Any) -> None:
         )
     else:
         found["limits"] = (limits := chemistry.detection_limits(fit, **chances))._asdict()
-        shown = (quantity(v, unit, 3) if v == v else "beyond the range" for v in limits)
+        shown = ("beyond the range" if isnan(v) else quantity(v, unit, 3) for v in limits)
         said = "Decision limit {}, detection limit {}, quantification limit {}.".format(*shown)
     if len(data):
         back = chemistry.back_calculated(fit, data.x, data.y, data.conditions)
@@ -50,8 +51,8 @@ def assay(calibration: str, added: bool, as_json: bool, **chances: Any) -> None:
             (
                 [
                     *(quantity(v, digits=8) for v in (x, y)),
-                    quantity(value, digits=4) if value == value else "no single value",
-                    f"{share:.1%}" if share == share else "",
+                    "no single value" if isnan(value) else quantity(value, digits=4),
+                    "" if isnan(share) else f"{share:.1%}",
                 ]
                 for x, y, value, share in rows
             ),

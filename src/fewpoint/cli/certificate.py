@@ -20,15 +20,10 @@ _details = options.together(
 
 
 @click.command()
-@click.argument("calibration", metavar="CAL.json")
+@options.calibration
 @click.option("-o", "--output", required=True, metavar="NAME.html|.pdf|.json|.xml")
 @click.option("--as-found", metavar="CAL.json", help="The item's calibration before adjustment.")
-@click.option(
-    "--history",
-    multiple=True,
-    metavar="DATE=CAL.json",
-    help="An earlier calibration. May be repeated.",
-)
+@options.history
 @click.option(
     "--details",
     metavar="FILE.toml",

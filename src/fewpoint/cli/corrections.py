@@ -4,25 +4,59 @@ from copy import copy
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from fewpoint.cli import options, runs, show
 from fewpoint.errors import InputError
 from fewpoint.files.typed import run_arguments
-from fewpoint.words import as_typed, counted, quantity
+from fewpoint.words import as_typed, counted
 
-_run = click.argument("path", metavar="RUN")
 _number = click.argument("number", type=int)
 _SETTINGS = [param for param in runs.new.params if isinstance(param, click.Option)]
 
 
 @click.command()
-@_run
+@options.run
+def undo(path: str) -> None:
+    """Undo the latest measurement. It stays on the record."""
+    from fewpoint.files.runs.run import open_run
+
+    show.say(f"Measurement {open_run(path).undo()} is undone.")
+
+
+@click.command()
+@options.run
+@_number
+@click.option("--reason", required=True)
+def exclude(path: str, number: int, reason: str) -> None:
+    """Leave a measurement out of the fit. It stays on the record."""
+    from fewpoint.files.runs.run import open_run
+
+    open_run(path).exclude(number, reason)
+    show.say(f"Measurement {number} is excluded.")
+
+
+@click.command()
+@options.run
+@_number
+def keep(path: str, number: int) -> None:
+    """Fit a measurement that looks like an outlier, but is correct."""
+    from fewpoint.files.runs.run import Run, open_run
+
+    if not isinstance(run := open_run(path), Run):
+        raise InputError(
+            "keep does not apply to several axes: an outlier cannot be forced into the "
+            "fit. Measure it again, and record that with `fewpoint add`."
+        )
+    run.keep(number)
+    show.say(f"Measurement {number} is kept.")
+
+
+@click.command()
+@options.run
 @_number
 @click.option("--x", type=options.NUMBER, help="The right input.")
 @click.option("--y", type=options.NUMBER, help="The right reading.")
-@click.option("--y-std", type=options.NUMBER, help="The reading's standard uncertainty.")
-@click.option("--x-std", type=options.NUMBER, help="The input's standard uncertainty.")
+@options.stds
 @options.at
 def amend(path: str, number: int, at: tuple[str, ...], **values: float | None) -> None:
     """Correct a measurement. Its old values stay on the record."""
@@ -36,12 +70,12 @@ def amend(path: str, number: int, at: tuple[str, ...], **values: float | None) -
         )
     run.amend(number, conditions=options.parse_conditions(at) or None, **values)
     m = run.measurements[number - 1]
-    pair = f"{quantity(m.y, run.units[1], 15)} at {quantity(m.x, run.units[0], 15)}"
+    pair = show.reading_at(m.x, m.y, run.units)
     show.say(f"Measurement {number} is amended: {pair}.", _still_out(m.left_out))
 
 
 @click.command()
-@_run
+@options.run
 @_number
 def restore(path: str, number: int) -> None:
     """Bring back a measurement that was excluded or undone."""
@@ -64,7 +98,7 @@ def _optional(option: click.Option) -> click.Parameter:
 
 
 @click.command(params=list(map(_optional, _SETTINGS)))
-@_run
+@options.run
 @click.option(
     "--reset",
     multiple=True,
@@ -80,27 +114,27 @@ def change(path: str, reset: tuple[str, ...], thaw: bool, **values: Any) -> None
     from fewpoint.amounts import in_own_units
     from fewpoint.files.runs.run import Run
 
-    source = click.get_current_context().get_parameter_source
-    given = {
-        name: value
-        for name, value in values.items()
-        if source(name) is ParameterSource.COMMANDLINE or name.replace("_", "-") in reset
-    }
+    named = options.stated() | {option.replace("-", "_") for option in reset}
+    given = {name: value for name, value in values.items() if name in named}
     if not (given or thaw):
         raise InputError("Say what to change, as in --goal 0.02. See `fewpoint change --help`.")
     run = Run(path)
     labels = zip(("x_name", "y_name", "x_unit", "y_unit"), (*run.names, *run.units), strict=True)
     done = run.change(thaw=thaw, **run_arguments(dict(labels) | given, run.timing))
-    outside = sum(m.outside for m in run.measurements)
-    show.say(
-        show.change(done.settings, done.thawed)
-        or "Nothing was changed: the run has these settings already.",
-        run.session.goal.said if {"goal", "units"} & set(done.settings) else "",
-        *in_own_units(given, run.units)[1],
-        "The units are renamed, and no number was converted. To convert the measurements, "
-        "import this run into a new one." * ("units" in done.settings),
-        f"Outside the range, and kept but not fitted: {counted(outside, 'measurement')}."
-        * bool(outside),
-        "The history and the count of iterations start again." * done.restarted,
-        f"Continue with `fewpoint next {as_typed(path)}`.",
-    )
+    changed = show.change(done.settings, done.thawed)
+    said = [changed or "Nothing was changed: the run has these settings already."]
+    if {"goal", "units"} & set(done.settings):
+        said.append(run.session.goal.said)
+    said += in_own_units(given, run.units)[1]
+    if "units" in done.settings:
+        said.append(
+            "The units are renamed, and no number was converted. To convert the measurements, "
+            "import this run into a new one."
+        )
+    if outside := sum(m.outside for m in run.measurements):
+        said.append(
+            f"Outside the range, and kept but not fitted: {counted(outside, 'measurement')}."
+        )
+    if done.restarted:
+        said.append("The history and the count of iterations start again.")
+    show.say(*said, f"Continue with `fewpoint next {as_typed(path)}`.")

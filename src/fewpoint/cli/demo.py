@@ -1,16 +1,20 @@
-"""Commands that need no rig."""
+"""Commands that need no rig: a demonstration, a comparison, and a simulated bench."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fewpoint.cli import options, show
 from fewpoint.cli.drive import progress
-from fewpoint.cli.mock import SENSOR
-from fewpoint.words import duration, quantity
+from fewpoint.words import as_typed, duration, quantity
 
 if TYPE_CHECKING:
     from fewpoint.bench.comparison import Race
+
+
+# The names in `bench.simulated.SENSORS`, which --help must not load.
+_SENSOR = click.Choice(["amplifier", "hall", "thermistor"])
 
 
 @click.command()
@@ -22,7 +26,7 @@ def demo(seed: int, output: str | None, plot: str | None) -> None:
     """Calibrate a simulated thermistor to ±0.1 °C."""
 
     from fewpoint.bench.comparison import BATH, beside_the_sweep
-    from fewpoint.bench.runner import drive
+    from fewpoint.bench.runner import measure_to_end
     from fewpoint.bench.simulated import SENSORS
     from fewpoint.files.results.records import record_of
     from fewpoint.loop.single.session import Session
@@ -34,7 +38,7 @@ def demo(seed: int, output: str | None, plot: str | None) -> None:
         f"from {sensor.range[0]} to {sensor.range[1]} °C, to ±0.1 °C,",
         "in a bath that takes 20 min to settle.\n",
     )
-    step = drive(session, sensor.rig(seed), progress(lambda: session))
+    step = measure_to_end(session, sensor.rig(seed), progress(lambda: session))
     record = record_of(session).labelled(("temperature", "voltage"))
     show.calibration(record)
     grid = session.limits.input.grid(400)[1:-1]
@@ -56,7 +60,7 @@ def demo(seed: int, output: str | None, plot: str | None) -> None:
 @options.table
 @click.option(
     "--sensor",
-    type=SENSOR,
+    type=_SENSOR,
     default="amplifier",
     show_default=True,
     help="The simulated sensor, if no file is given.",
@@ -113,3 +117,25 @@ def _saving(race: "Race") -> str:
         f"needs {duration(race.sweep_seconds)} at {race.sweep_set_points:g}, which is "
         f"{race.sweep_seconds / race.seconds:.1f} times as long."
     )
+
+
+@click.command()
+@click.argument("sensor", type=_SENSOR, default="thermistor")
+@click.option("-o", "--output", default="mock.toml", show_default=True, help="The bench file.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any free port.")
+def mock(sensor: str, output: str, port: int) -> None:
+    """Serve a simulated bench on this computer, for practice."""
+    from fewpoint.bench.mock import MockBench
+    from fewpoint.bench.simulated import SENSORS
+
+    chosen = SENSORS[sensor]
+    (low, high), (x_unit, y_unit) = chosen.range, chosen.units
+    with MockBench(chosen, port) as bench, suppress(KeyboardInterrupt):
+        bench.write_bench(output)
+        show.say(
+            f"Serving {chosen.description} at {bench.address}, until Ctrl-C. Wrote {output}.",
+            f"In another terminal:\n  fewpoint new rehearsal.run --range {low:g} {high:g}",
+            f"--goal moderate --x-unit {x_unit} --y-unit {y_unit}\n ",
+            f"fewpoint run rehearsal.run --bench {as_typed(output)}",
+        )
+        bench.serve_forever()

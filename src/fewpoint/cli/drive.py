@@ -16,11 +16,9 @@ if TYPE_CHECKING:
     from fewpoint.loop.single.session import Session
     from fewpoint.loop.steps import Recommendation, Step
 
-GOAL_NOT_MET = 3
-
 
 @click.command()
-@click.argument("path", metavar="RUN")
+@options.run
 @click.option(
     "--replay",
     metavar="FILE",
@@ -52,7 +50,7 @@ def run(path: str, output: str | None, plot: str | None, **how: Any) -> None:
         kept = counted(sum(not m.excluded for m in stored.measurements), "measurement")
         show.say(f"\n{stop}".rstrip())
         show.say(f"Stopped with {kept} saved. Repeat the command to continue.")
-        raise SystemExit(GOAL_NOT_MET) from None
+        raise SystemExit(show.FAILED) from None
     record = record_of(stored)
     show.calibration(record)
     output, tabled = show.write_table(stored, output)
@@ -64,7 +62,7 @@ def run(path: str, output: str | None, plot: str | None, **how: Any) -> None:
         f"Turn readings into values with `fewpoint apply {as_typed(output or path)} READING`.",
     )
     if step.outcome is not Outcome.PRECISION_MET:
-        raise SystemExit(GOAL_NOT_MET)
+        raise SystemExit(show.FAILED)
 
 
 @click.command("try")
@@ -86,7 +84,7 @@ def try_(path: str, setup: bool) -> None:
         show.say(text if kind == "table" else f"  {kind:<10}  {repr(text) if raw else text}")
 
     if not try_bench(path, show_line, setup):
-        raise SystemExit(GOAL_NOT_MET)
+        raise SystemExit(show.FAILED)
     show.say("Nothing failed. No set command was sent.")
 
 
@@ -100,14 +98,14 @@ def _measure(
     show_step = progress(lambda: stored.session)
     if replay is not None:
         from fewpoint.bench.replay import Replay
-        from fewpoint.bench.runner import drive
+        from fewpoint.bench.runner import measure_to_end
         from fewpoint.files.tables.fitting import data_in
 
         chosen = options.select(replay, outer_by_default=True, **columns)
         chosen = chosen.in_units(stored.units, "the run is", stored.names)
         measure = Replay(data_in(chosen), stored.ledger.range, stored.measurements)
         show.selection(chosen, replay)
-        return drive(stored, measure, show_step)
+        return measure_to_end(stored, measure, show_step)
     if bench is not None:
         from fewpoint.bench.visa import drive_bench
 
@@ -165,6 +163,15 @@ def _ask(question: str) -> str:
 
 
 def _record(stored: "Run", answer: str, at: "Recommendation") -> None:
+    *typed, y = _typed_values(stored, answer, at)
+    observed = [name for name in stored.ledger.conditions if name not in at.conditions]
+    asked = options.parse_conditions(tuple(f"{name}={_ask(f'  {name}')}" for name in observed))
+    x = typed[0] if typed else at.input_value
+    stored.add_measurement(x, y, conditions=at.conditions | asked)
+
+
+def _typed_values(stored: "Run", answer: str, at: "Recommendation") -> list[float]:
+    """The reading, or the input and the reading, in the run's units."""
     numbers: list[str] = []
     units: dict[int, str] = {}  # by the place of the number that each follows
     for word in (word.rstrip(",;") for word in answer.split()):
@@ -190,11 +197,7 @@ def _record(stored: "Run", answer: str, at: "Recommendation") -> None:
         to_own = require_conversion(unit, stored.units[side], whose, difference)
         values[place] = float(to_own.tidy(values[place]))
         show.say(to_own.said)
-    *typed, y = values
-    observed = [name for name in stored.ledger.conditions if name not in at.conditions]
-    asked = options.parse_conditions(tuple(f"{name}={_ask(f'  {name}')}" for name in observed))
-    x = typed[0] if typed else at.input_value
-    stored.add_measurement(x, y, conditions=at.conditions | asked)
+    return values
 
 
 def _is_near(text: str, asked: float, span: tuple[float, float]) -> bool:

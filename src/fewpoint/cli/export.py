@@ -34,15 +34,14 @@ from fewpoint.cli import options, show
 @click.option("--settings", metavar="A,B,...", help="The only inputs that the station can set.")
 def export(calibration: str, output: str, **given: Any) -> None:
     """Write firmware for a unit or a product, or a station that calibrates units."""
-    from fewpoint.files.results import load, load_fitted
-    from fewpoint.fit.prior import Prior
+    from fewpoint.files.results import load, load_any
     from fewpoint.report.export import export as write
 
     stated = {name: value for name, value in given.items() if value is not None}
     for name, read in (("product", load), ("settings", options.parse_list)):
         if name in stated:
             stated[name] = read(stated[name])
-    source = found if isinstance(found := load(calibration), Prior) else load_fitted(calibration)
+    source = load_any(calibration)
     for line in write(source, output, **stated).statement:
         show.say(line)
     show.say(f"Wrote {output}.")

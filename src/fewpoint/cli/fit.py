@@ -1,4 +1,4 @@
-"""Commands that fit measurements already taken."""
+"""The command that fits measurements already taken."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from fewpoint.words import DIRECTION, as_typed
 
 if TYPE_CHECKING:
     from fewpoint.files.results.records import Record
+    from fewpoint.files.tables.selection import Selection
 
 
 @click.command()
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
 @click.option(
     "--monotonic/--no-monotonic", default=None, help="The curve only rises, or only falls."
 )
-@click.option("--period", type=options.NUMBER, help="The readings wrap after this, such as 360.")
-@click.option("--x-period", type=options.NUMBER, help="The inputs wrap after this.")
+@options.periods
 @options.prior
 @options.std_columns
 @options.amounts
@@ -90,6 +90,16 @@ def fit(
     show.calibration(record)
     for note in record.notes:
         show.say(note)
+    _advise(record, chosen, model, nominal)
+    if output:
+        show.say(
+            written, f"Turn readings into values with `fewpoint apply {as_typed(output)} READING`."
+        )
+    else:
+        show.say(written, "Add -o CAL.json to save this calibration.")
+
+
+def _advise(record: "Record", chosen: "Selection", model: str | None, nominal: str | None) -> None:
     if record.calibration.wild or record.calibration.suspects:
         show.say("To decide about such a line yourself, add --keep LINE or --exclude LINE.")
     for column in chosen.unused:
@@ -101,12 +111,6 @@ def fit(
         show.say("The band is widened for the lack of fit. Try a higher degree: --model poly:N.")
     elif record.calibration.misfit and model:
         show.say("The band is widened for the lack of fit. Leave out --model for a closer curve.")
-    if output:
-        show.say(
-            written, f"Turn readings into values with `fewpoint apply {as_typed(output)} READING`."
-        )
-    else:
-        show.say(written, "Add -o CAL.json to save this calibration.")
 
 
 def _fit_json(record: "Record") -> dict[str, Any]:
@@ -127,18 +131,3 @@ def _fit_json(record: "Record") -> dict[str, Any]:
         "suspect_lines": record.numbers[list(fit.suspects)].astype(int),
         "left_out": [{"line": row.number, "reason": row.reason} for row in record.left_out],
     }
-
-
-@click.command()
-@click.argument("calibrations", nargs=-1, required=True, metavar="CAL.json...")
-@click.option("-o", "--output", required=True, metavar="PRIOR.json")
-def prior(calibrations: tuple[str, ...], output: str) -> None:
-    """Learn a prior: what earlier units of a product have in common.
-
-    A folder stands for the calibrations in it, or in the output of `fleet`.
-    """
-    from fewpoint.files.results import learn_prior, save
-
-    learned = learn_prior(calibrations)
-    save(learned, output)
-    show.say(f"Learned from {learned.units} units. Give `--prior {output}` to `new` or `fit`.")

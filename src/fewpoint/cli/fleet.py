@@ -1,13 +1,15 @@
 """Commands for a production line."""
 
+import sys
 from dataclasses import asdict
-from itertools import count, groupby, repeat
+from itertools import groupby
 from typing import Any
 
 import click
 
 from fewpoint.cli import options, show
 from fewpoint.errors import InputError
+from fewpoint.files.writing import as_rows, is_run
 from fewpoint.loop.steps import Recommendation
 from fewpoint.words import as_typed, counted, duration, quantity
 
@@ -21,8 +23,7 @@ _MOST_SHOWN = 10
 @options.table
 @options.model
 @options.of_model
-@click.option("--period", type=options.NUMBER, help="The readings wrap after this, such as 360.")
-@click.option("--x-period", type=options.NUMBER, help="The inputs wrap after this.")
+@options.periods
 @click.option(
     "--condition", multiple=True, metavar="[NAME=]COLUMN", help="A further input. May be repeated."
 )
@@ -42,8 +43,6 @@ _MOST_SHOWN = 10
 @options.as_json
 def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: Any) -> None:
     """Fit many units: a folder of tables, or one long table."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
 
     from fewpoint.files.results import load, load_prior
     from fewpoint.fleet.run import fit_fleet
@@ -54,19 +53,14 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
     pairs = options.parse_pairs(given.pop("condition"))
     given["conditions"] = {name: column or name for name, column in pairs.items()}
     given["product"] = given["product"] and load(given["product"])
-    learned, console = load_prior(prior) if prior else None, Console(stderr=True)
-    # No refreshing thread: the workers may be forked.
-    with Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=console,
-        auto_refresh=False,
-        disable=not console.is_terminal,
+    learned = load_prior(prior) if prior else None
+    with click.progressbar(
+        length=1, label="Fitting", show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
     ) as bar:
-        task = bar.add_task("Fitting", total=None)
 
         def advance(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total, refresh=True)
+            bar.length = total
+            bar.update(done - bar.pos)
 
         found = fit_fleet(source, output, prior=learned, progress=advance, **given)
     if as_json:
@@ -76,12 +70,10 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
         _show_some(found.notes)
         _show_some([f"Odd: {unit}. {note}" for unit, note in found.odd.items()])
         _show_some([f"Failed: {unit}. {note}" for unit, note in found.failed.items()])
-        show.say(
-            f"Calibrated {found.units - len(found.failed)} of {counted(found.units, 'unit')}"
-            + f", {found.skipped} of them in an earlier run" * bool(found.skipped)
-            + f"; {len(found.odd)} odd" * found.compared
-            + f". See summary.csv, odd.csv and units/ in {output}."
-        )
+        done = f"Calibrated {found.units - len(found.failed)} of {counted(found.units, 'unit')}"
+        earlier = f", {found.skipped} of them in an earlier run" if found.skipped else ""
+        odd = f"; {len(found.odd)} odd" if found.compared else ""
+        show.say(f"{done}{earlier}{odd}. See summary.csv, odd.csv and units/ in {output}.")
     if report:
         from fewpoint.report.lot import report_lot
 
@@ -90,6 +82,21 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
             show.say(f"Wrote {report}.")
     if found.failed:
         raise SystemExit(2)
+
+
+@click.command()
+@click.argument("calibrations", nargs=-1, required=True, metavar="CAL.json...")
+@click.option("-o", "--output", required=True, metavar="PRIOR.json")
+def prior(calibrations: tuple[str, ...], output: str) -> None:
+    """Learn a prior: what earlier units of a product have in common.
+
+    A folder stands for the calibrations in it, or in the output of `fleet`.
+    """
+    from fewpoint.files.results import learn_prior, save
+
+    learned = learn_prior(calibrations)
+    save(learned, output)
+    show.say(f"Learned from {learned.units} units. Give `--prior {output}` to `new` or `fit`.")
 
 
 def _show_some(lines: list[str]) -> None:
@@ -103,15 +110,13 @@ def _show_some(lines: list[str]) -> None:
 @click.argument("prior", metavar="RUN|PRIOR.json")
 @click.option("--points", type=int, default=3, show_default=True, help="Measurements per unit.")
 @click.option("--step", type=options.NUMBER, help="The input can be set only in these steps.")
-@click.option("--settings", metavar="A,B,...", help="The only inputs that can be set.")
-@click.option("--include", metavar="A,B,...", default="", help="Inputs that must be measured.")
+@options.settable
 @options.as_json
 def plan(
     prior: str, points: int, step: float | None, settings: str | None, include: str, as_json: bool
 ) -> None:
     """List the points that a run expects, or from a prior those to measure on every unit."""
     from fewpoint.files.results import load_prior
-    from fewpoint.files.writing import is_run
     from fewpoint.loop.single.fixed_plan import fixed_plan
 
     if is_run(prior):
@@ -125,11 +130,8 @@ def plan(
     )
     if as_json:
         return show.as_json(asdict(found))
-    levels = [
-        dict(zip(found.conditions, row, strict=True))
-        for row in zip(*found.conditions.values(), strict=True)
-    ]
-    asked = map(Recommendation, found.inputs, repeat(None), count(1), levels or repeat({}))
+    levels = as_rows(found.conditions) or [{}] * len(found.inputs)
+    asked = (Recommendation(x, None, i + 1, levels[i]) for i, x in enumerate(found.inputs))
     show.say(f"Measure every unit at {'; '.join(show.point(at, '') for at in asked)}.")
     show.say(
         f"Where it is worst, expect a standard uncertainty of {quantity(found.std)} and a 95%",
@@ -145,15 +147,18 @@ def plan(
 def _show_route(path: str, as_json: bool) -> None:
     from fewpoint.files.runs.run import Run
 
-    route = (session := (run := Run(path)).session).route()
+    run = Run(path)
+    session = run.session
+    route = session.route()
     if as_json:
         return show.as_json({"route": list(map(asdict, route)), "seconds": session.seconds(route)})
     if not route:
         return show.say(f"Nothing is left to measure. See `fewpoint show {as_typed(path)}`.")
     rows, done = list[list[str]](), 0
     for point, same in groupby(show.point(at, run.units[0]) for at in route):
-        done += (readings := len(list(same)))
-        time = [duration(session.seconds(route[:done]))] * bool(run.timing)
+        readings = len(list(same))
+        done += readings
+        time = [duration(session.seconds(route[:done]))] if run.timing else []
         rows.append([str(len(rows) + 1), point, str(readings), *time])
     show.table(["", run.names[0], "readings", "done after"][: len(rows[0])], rows)
     show.say(

@@ -10,7 +10,6 @@ from fewpoint.errors import InputError
 
 if TYPE_CHECKING:
     from fewpoint.checks import Array
-    from fewpoint.conformal.experiment import Experiment
 
 
 @click.command()
@@ -48,7 +47,8 @@ def fly(
         signals = [result._asdict() for result in experiment.comparison]
         found[name] = {"signals": signals, "repeatable": experiment.repeatable}
         if not as_json:
-            click.echo(_shown(name, experiment))
+            repeats = f"{experiment.repeatable:.1%} of the squared error repeats"
+            click.echo(f"{name}\n{experiment.comparison}\n{repeats} when the fly is rewired.\n")
     if as_json:
         click.echo(json.dumps(found, indent=2))
 
@@ -78,8 +78,3 @@ def _read(
             f"{file}: {len(chosen.left_out)} rows left out; line {line}: {reason}.", err=True
         )
     return np.column_stack([column.values for column in chosen.others.values()]), chosen.y.values
-
-
-def _shown(name: str, experiment: "Experiment") -> str:
-    repeats = f"{experiment.repeatable:.1%} of the squared error repeats when the fly is rewired."
-    return f"{name}\n{experiment.comparison}\n{repeats}\n"

@@ -1,6 +1,6 @@
 """Parsing that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,11 @@ from fewpoint.errors import InputError
 from fewpoint.files.typed import parse_bounds, parse_named
 from fewpoint.files.typed import parse_list as parse_list
 from fewpoint.files.typed import parse_pairs as parse_pairs
-from fewpoint.words import parse_condition
+from fewpoint.words import TIME, parse_condition
 from fewpoint.words import parse_number as parse_number
 
 if TYPE_CHECKING:
+    from fewpoint.files.results.records import Record
     from fewpoint.files.tables.selection import Selection
 
 Decorator = Callable[[Any], Any]
@@ -81,6 +82,26 @@ of_model = together(
     ),
     _by_name("--fixed", "NAME=VALUE", parse_number, "A parameter whose value is known."),
     click.option("--weights", help="1/x, 1/x^2, 1/y or 1/y^2, for poly:N or a formula."),
+)
+run = click.argument("path", metavar="RUN")
+calibration = click.argument("calibration", metavar="CAL.json")
+history = click.option(
+    "--history",
+    multiple=True,
+    metavar="DATE=CAL.json",
+    help="An earlier calibration. May be repeated.",
+)
+periods = together(
+    click.option("--period", type=NUMBER, help="The readings wrap after this, such as 360."),
+    click.option("--x-period", type=NUMBER, help="The inputs wrap after this."),
+)
+stds = together(
+    click.option("--y-std", type=NUMBER, help="The reading's standard uncertainty."),
+    click.option("--x-std", type=NUMBER, help="The input's standard uncertainty."),
+)
+settable = together(
+    click.option("--settings", metavar="A,B,...", help="The only inputs that can be set."),
+    click.option("--include", metavar="A,B,...", default="", help="Inputs that must be measured."),
 )
 rules = click.option("--rules", default="default", help="'textbook' runs the published loop.")
 prior = click.option("--prior", metavar="FILE", help="A product prior, from `fewpoint prior`.")
@@ -212,12 +233,17 @@ def select(
         given[name if choice else found.find(name).name] = choice or name
     for role, name in (usual or {}).items():
         alike = [c.number for c in found.columns if c.name.casefold() == name.casefold()]
-        if (
-            given.get(role) is None
-            and len(alike) == 1
-            and (role in given or role not in ("x", "y"))
-        ):
+        wanted = role in given or role not in ("x", "y")
+        if wanted and given.get(role) is None and len(alike) == 1:
             given[role] = alike[0]
     if outer_by_default and len(found.columns) > 2 and given["x"] is given["y"] is None:
         return found.pick(**given | {"x": found.columns[0].number, "y": found.columns[-1].number})
     return found.pick(**given)
+
+
+def select_for(record: "Record", held: Collection[str], file: str, **columns: Any) -> "Selection":
+    """In a calibration's units, and with its own columns. `held` are conditions that need none."""
+    usual = dict(zip("xy", record.names, strict=True))
+    usual |= {e.name: e.name for e in record.calibration.effects if e.name not in (*held, TIME)}
+    chosen = select(file, usual=usual, **columns)
+    return chosen.in_units(record.units, "the calibration is", record.names)

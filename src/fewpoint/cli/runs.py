@@ -10,11 +10,9 @@ from fewpoint.errors import InputError
 from fewpoint.files.typed import run_arguments
 from fewpoint.words import as_typed, counted, duration, heading, quantity
 
-_run = click.argument("path", metavar="RUN")
-
 
 @click.command()
-@_run
+@options.run
 @click.option("--range", nargs=2, type=options.NUMBER, metavar="LO HI")
 @options.magnitude
 @click.option("--dip", type=options.NUMBER, help="The field's dip in degrees, for a heading.")
@@ -39,8 +37,7 @@ _run = click.argument("path", metavar="RUN")
 @click.option(
     "--step", type=options.NUMBER, help="The input can be set only in these steps from LO."
 )
-@click.option("--settings", metavar="A,B,...", help="The only inputs that can be set.")
-@click.option("--include", metavar="A,B,...", default="", help="Inputs that must be measured.")
+@options.settable
 @click.option("--log", is_flag=True, help="Use a logarithmic input axis.")
 @click.option(
     "--condition",
@@ -77,7 +74,8 @@ def _new_of_one_axis(path: str, given: dict[str, Any]) -> None:
     from fewpoint.amounts import in_own_units
     from fewpoint.files.runs.run import Run
 
-    session = (run := Run.create(path, **run_arguments(given))).session
+    run = Run.create(path, **run_arguments(given))
+    session = run.session
     show.say(session.goal.said, *in_own_units(given, run.units)[1])
     if run.timing:
         show.say(f"The first sweep should take {duration(session.seconds(session.route()))}.")
@@ -90,7 +88,7 @@ def _new_of_one_axis(path: str, given: dict[str, Any]) -> None:
 
 
 @click.command("next")
-@_run
+@options.run
 @options.as_json
 def next_step(path: str, as_json: bool) -> None:
     """Say where to measure next, or why to stop."""
@@ -115,11 +113,10 @@ def next_step(path: str, as_json: bool) -> None:
 
 
 @click.command(context_settings=options.NEGATIVE_NUMBERS)
-@_run
+@options.run
 @click.argument("x", type=options.NUMBER)
 @click.argument("readings", type=options.NUMBER, nargs=-1, required=True, metavar="Y...")
-@click.option("--y-std", type=options.NUMBER, help="The reading's standard uncertainty.")
-@click.option("--x-std", type=options.NUMBER, help="The input's standard uncertainty.")
+@options.stds
 @options.at
 def add(
     path: str, x: float, readings: tuple[float, ...], at: tuple[str, ...], **stds: float | None
@@ -137,12 +134,11 @@ def add(
     details = {"x": x, "conditions": options.parse_conditions(at), **stds}
     last = run.add_measurements({"y": y, **details} for y in readings)
     for number, y in enumerate(readings, start=last - len(readings) + 1):
-        pair = f"{quantity(y, run.units[1], 15)} at {quantity(x, run.units[0], 15)}"
-        show.say(f"Recorded measurement {number}: {pair}.")
+        show.say(f"Recorded measurement {number}: {show.reading_at(x, y, run.units)}.")
 
 
 @click.command("import")
-@_run
+@options.run
 @click.argument("file")
 @options.table
 @options.axes
@@ -183,44 +179,7 @@ def import_table(path: str, file: str, **columns: Any) -> None:
 
 
 @click.command()
-@_run
-def undo(path: str) -> None:
-    """Undo the latest measurement. It stays on the record."""
-    from fewpoint.files.runs.run import open_run
-
-    show.say(f"Measurement {open_run(path).undo()} is undone.")
-
-
-@click.command()
-@_run
-@click.argument("number", type=int)
-@click.option("--reason", required=True)
-def exclude(path: str, number: int, reason: str) -> None:
-    """Leave a measurement out of the fit. It stays on the record."""
-    from fewpoint.files.runs.run import open_run
-
-    open_run(path).exclude(number, reason)
-    show.say(f"Measurement {number} is excluded.")
-
-
-@click.command()
-@_run
-@click.argument("number", type=int)
-def keep(path: str, number: int) -> None:
-    """Fit a measurement that looks like an outlier, but is correct."""
-    from fewpoint.files.runs.run import Run, open_run
-
-    if not isinstance(run := open_run(path), Run):
-        raise InputError(
-            "keep does not apply to several axes: an outlier cannot be forced into the "
-            "fit. Measure it again, and record that with `fewpoint add`."
-        )
-    run.keep(number)
-    show.say(f"Measurement {number} is kept.")
-
-
-@click.command()
-@_run
+@options.run
 @click.option(
     "--points", type=int, help="How many check points. The default, 59, gives 95% confidence."
 )
@@ -230,9 +189,9 @@ def verify(path: str, points: int | None) -> None:
 
     run = Run(path)
     run.verify(points)
-    drawn = (session := run.session).ledger.check_points
+    session = run.session
     show.say(
-        f"The curve is frozen. Measure the {drawn} check points "
+        f"The curve is frozen. Measure the {session.ledger.check_points} check points "
         f"with `fewpoint run {as_typed(path)}`."
     )
     if run.timing:
@@ -243,7 +202,7 @@ def verify(path: str, points: int | None) -> None:
 
 
 @click.command("show")
-@_run
+@options.run
 @options.results
 @options.as_json
 def show_run(path: str, output: str | None, plot: str | None, as_json: bool) -> None:
@@ -270,15 +229,12 @@ def show_run(path: str, output: str | None, plot: str | None, as_json: bool) -> 
             for m, time in zip(session.measurements, run.times, strict=True)
         ]
         return show.as_json({"measurements": taken, "history": [asdict(past) for past in history]})
-    show.table(
-        ["", *map(heading, run.names, run.units), ""],
-        (
-            [str(n), quantity(m.x, digits=15), quantity(m.y, digits=15), remark]
-            for n, (m, remark) in enumerate(
-                zip(session.measurements, remarks.on(session), strict=True), start=1
-            )
-        ),
+    remarked = zip(session.measurements, remarks.on(session), strict=True)
+    rows = (
+        [str(number), quantity(m.x, digits=15), quantity(m.y, digits=15), remark]
+        for number, (m, remark) in enumerate(remarked, start=1)
     )
+    show.table(["", *map(heading, run.names, run.units), ""], rows)
     for time, details in run.changes:
         renamed = {"names": details["names"]} if "names" in details else {}
         show.say(f"At {time}:", show.change(details["settings"] | renamed, details["thawed"]))

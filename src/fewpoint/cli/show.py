@@ -1,14 +1,14 @@
 """Showing that several commands share."""
 
 import json
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fewpoint.words import DIRECTION, counted, quantity
+from fewpoint.files.writing import json_ready
+from fewpoint.words import DIRECTION, TIME, counted, quantity
 
 if TYPE_CHECKING:
     from fewpoint.files.results.records import Record
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fewpoint.files.tables.selection import Selection
     from fewpoint.loop.steps import Recommendation
 
+FAILED = 3  # the exit status where a goal is not met, or a check or an instrument fails
 _MOST_LINES = 20
 
 
@@ -25,17 +26,7 @@ def say(*sentences: str) -> None:
 
 
 def as_json(result: dict[str, Any]) -> None:
-    click.echo(json.dumps(_finite(result)))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has neither NaN nor infinity."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    click.echo(json.dumps(json_ready(result)))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -89,9 +80,22 @@ def points(asked: Iterable["Recommendation"], unit: str) -> list[str]:
 
 def change(settings: dict[str, Any], thawed: bool) -> str:
     said = [f"Changed {name} to {_setting(value)}." for name, value in settings.items()]
-    return " ".join(
-        said + ["The curve is no longer frozen, so its check points are now fitted."] * thawed
-    )
+    if thawed:
+        said.append("The curve is no longer frozen, so its check points are now fitted.")
+    return " ".join(said)
+
+
+def reading_at(x: float, y: float, units: tuple[str, str]) -> str:
+    return f"{quantity(y, units[1], 15)} at {quantity(x, units[0], 15)}"
+
+
+def missing_conditions(record: "Record", given: Container[str]) -> None:
+    for effect in record.calibration.effects:
+        if effect.name != TIME and effect.name not in given:
+            say(
+                f"{effect.name} is not given, so its effect counts as uncertainty.",
+                f"Add --at {effect.name}=VALUE, or for a file --condition {effect.name}=COLUMN.",
+            )
 
 
 def _setting(value: Any) -> str:

@@ -13,10 +13,10 @@ from fewpoint.conformal.view import NumericView
 
 FEWEST_ROWS = 8
 _FOLDS = 5
-_WILDEST = 5  # times the error that nine rows in ten stay within
-# Powers of the three clues before any error is seen, and how firmly they are held.
-_USUAL_POWERS = np.array([0.7, 0.0, 0.0])
-_FIRMNESS = 10.0
+_CLIP_AT = 5  # times the error that nine rows in ten stay within
+# Powers of the scale's three features before any error is seen, and how firmly they are held.
+_PRIOR_POWERS = np.array([0.7, 0.0, 0.0])
+_PRIOR_PRECISION = 10.0
 
 
 class Learned:
@@ -27,7 +27,7 @@ class Learned:
 
     def __init__(self, training: Training) -> None:
         positions, guess = _out_of_fold(training)
-        X, y = rows.take(training.X, positions), _tamed(training.y[positions], guess)
+        X, y = rows.take(training.X, positions), _winsorised(training.y[positions], guess)
         self._view = NumericView(X)
         self._level, self._guess_level = y.mean(), guess.mean()
         self._unit = y.std() or 1.0
@@ -35,16 +35,18 @@ class Learned:
 
         self._process = ResidualProcess(inputs, self._centred(guess), y)
         self._forest = Forest(inputs, y, leaf=1, seed=training.seed)
-        opinions = self._opinions(guess, self._process.held_out_mean, self._forest.held_out_mean)
-        self._shares = _best_blend(y[:, None] - opinions)
+        predictions = self._predictions(
+            guess, self._process.held_out_mean, self._forest.held_out_mean
+        )
+        self._shares = _best_blend(y[:, None] - predictions)
 
-        centre = opinions @ self._shares
+        centre = predictions @ self._shares
         errors = _relative(np.abs(y - centre))
-        context = np.c_[inputs, centre, self._process.held_out_std, opinions.std(1)]
+        context = np.c_[inputs, centre, self._process.held_out_std, predictions.std(1)]
         self._error_forest = Forest(context, errors, leaf=5, seed=training.seed)
-        clues = np.c_[context[:, -2:], self._error_forest.held_out_mean]
-        self._clue_units = np.maximum(clues.mean(0), 1e-12)
-        self._powers = _best_powers(self._log_clues(clues), errors)
+        features = np.c_[context[:, -2:], self._error_forest.held_out_mean]
+        self._feature_units = np.maximum(features.mean(0), 1e-12)
+        self._powers = _best_powers(self._log_features(features), errors)
 
     def __call__(self, X: Rows, prediction: Array) -> tuple[Array, Array]:
         centre, scale = rows.in_blocks(self._locate, self._view(X), prediction).T
@@ -52,20 +54,20 @@ class Learned:
 
     def _locate(self, inputs: Array, prediction: Array) -> Array:
         mean, std = self._process.predict(inputs, self._centred(prediction)).T
-        opinions = self._opinions(prediction, mean, self._forest.predict(inputs))
-        centre = opinions @ self._shares
-        context = np.c_[inputs, centre, std, opinions.std(1)]
-        clues = np.c_[context[:, -2:], self._error_forest.predict(context)]
-        return np.c_[centre, np.exp(self._log_clues(clues) @ self._powers)]
+        predictions = self._predictions(prediction, mean, self._forest.predict(inputs))
+        centre = predictions @ self._shares
+        context = np.c_[inputs, centre, std, predictions.std(1)]
+        features = np.c_[context[:, -2:], self._error_forest.predict(context)]
+        return np.c_[centre, np.exp(self._log_features(features) @ self._powers)]
 
     def _centred(self, guess: Array) -> Array:
         return (guess - self._guess_level) / self._unit
 
-    def _opinions(self, guess: Array, process: Array, forest: Array) -> Array:
+    def _predictions(self, guess: Array, process: Array, forest: Array) -> Array:
         return np.c_[(guess - self._level) / self._unit, process, forest]
 
-    def _log_clues(self, clues: Array) -> Array:
-        return np.log(clues / self._clue_units + 0.05)
+    def _log_features(self, features: Array) -> Array:
+        return np.log(features / self._feature_units + 0.05)
 
 
 def _out_of_fold(training: Training) -> tuple[Positions, Array]:
@@ -78,10 +80,10 @@ def _out_of_fold(training: Training) -> tuple[Positions, Array]:
     return positions, guesses
 
 
-def _tamed(y: Array, guess: Array) -> Array:
-    """Wild targets pulled in, since one of them would otherwise bend both learners everywhere."""
+def _winsorised(y: Array, guess: Array) -> Array:
+    """Outliers pulled in, since one of them would otherwise bend both learners everywhere."""
     expected = guess + np.median(y - guess)
-    limit = _WILDEST * np.quantile(np.abs(y - expected), 0.9)
+    limit = _CLIP_AT * np.quantile(np.abs(y - expected), 0.9)
     return np.clip(y, expected - limit, expected + limit)
 
 
@@ -101,13 +103,13 @@ def _best_blend(errors: Array) -> Array:
     return shares / shares.sum()
 
 
-def _best_powers(log_clues: Array, errors: Array) -> Array:
+def _best_powers(log_features: Array, errors: Array) -> Array:
     """The most probable powers if errors are exponential, with a product of powers as scale."""
-    centred = log_clues - log_clues.mean(0)
+    centred = log_features - log_features.mean(0)
 
     def cost(powers: Array) -> tuple[float, Array]:
-        scaled, drift = errors * np.exp(-centred @ powers), powers - _USUAL_POWERS
-        value = len(errors) * np.log(scaled.mean()) + _FIRMNESS * drift @ drift / 2
-        return value, _FIRMNESS * drift - centred.T @ scaled / scaled.mean()
+        scaled, departure = errors * np.exp(-centred @ powers), powers - _PRIOR_POWERS
+        value = len(errors) * np.log(scaled.mean()) + _PRIOR_PRECISION * departure @ departure / 2
+        return value, _PRIOR_PRECISION * departure - centred.T @ scaled / scaled.mean()
 
-    return minimize(cost, _USUAL_POWERS, jac=True, bounds=[(0, 2)] * len(_USUAL_POWERS)).x
+    return minimize(cost, _PRIOR_POWERS, jac=True, bounds=[(0, 2)] * len(_PRIOR_POWERS)).x

@@ -25,7 +25,7 @@ _COST = attrgetter("cost")
 
 
 class ResidualProcess:
-    """y = trust × guess + a Matérn process + noise, with a length scale for each column.
+    """y = gain × guess + a Matérn process + noise, with a length scale for each column.
 
     Takes shuffled rows, with inputs and targets on a scale of about 1.
     """
@@ -34,7 +34,7 @@ class ResidualProcess:
     def __init__(self, inputs: Array, guess: Array, y: Array) -> None:
         fit = _Trial(_tune(inputs, guess, y), inputs, guess, y)
         self._rates, self._inputs, self._factor = fit.rates, fit.scaled, fit.factor
-        self._trust, self._noise = fit.trust, fit.noise
+        self._gain, self._noise = fit.gain, fit.noise
         self._weights, self._amplitude = fit.weights, fit.amplitude
         self.noise_std = np.sqrt(fit.amplitude * fit.noise)
         self.cost, precisions = fit.cost, fit.precision().diagonal()
@@ -47,7 +47,7 @@ class ResidualProcess:
         kernel = _matern(inputs * self._rates, self._inputs)[0]
         explained = solve_triangular(self._factor, kernel.T, lower=True, check_finite=False)
         variance = np.maximum(2 - np.einsum("ij,ij->j", explained, explained), 0) + self._noise
-        mean = self._trust * guess + kernel @ self._weights
+        mean = self._gain * guess + kernel @ self._weights
         return np.c_[mean, np.sqrt(self._amplitude * variance)]
 
 
@@ -108,7 +108,7 @@ def _matern(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 class _Trial:
-    """The process at one choice of settings, with the trust and the amplitude at their best.
+    """The process at one choice of settings, with the gain and the amplitude at their best.
 
     `cost` is minus the log posterior of the settings.
     """
@@ -120,14 +120,14 @@ class _Trial:
         kernel.flat[:: len(y) + 1] += self.noise
         self.factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
         by_y, by_guess = lapack.dpotrs(self.factor, np.transpose([y, guess]), lower=True)[0].T
-        self.trust = min(max(guess @ by_y / (guess @ by_guess + 1e-20), 0), 1)
-        missed, self.weights = y - self.trust * guess, by_y - self.trust * by_guess
+        self.gain = min(max(guess @ by_y / (guess @ by_guess + 1e-20), 0), 1)
+        missed, self.weights = y - self.gain * guess, by_y - self.gain * by_guess
         self.amplitude = max(missed @ self.weights / len(y), 1e-20)
-        self._drift = (settings[1:] - _usual_log_rate(len(self.rates))) / _LOG_RATE_STD
+        self._departure = (settings[1:] - _usual_log_rate(len(self.rates))) / _LOG_RATE_STD
         self.cost = (
             len(y) / 2 * np.log(self.amplitude)
             + np.log(self.factor.diagonal()).sum()
-            + self._drift @ self._drift / 2
+            + self._departure @ self._departure / 2
         )
 
     def precision(self) -> Array:
@@ -147,7 +147,7 @@ class _Trial:
 
         fitted = weights @ pulls / self.amplitude
         gradient = (traces - fitted) / 2
-        gradient[1:] += self._drift / _LOG_RATE_STD
+        gradient[1:] += self._departure / _LOG_RATE_STD
         solved = lapack.dpotrs(self.factor, pulls, lower=True)[0]
         curvature = (pulls.T @ solved / self.amplitude - np.outer(fitted, fitted) / len(x)) / 2
         damping = [_DAMPING] + [_LOG_RATE_STD**-2] * x.shape[1]

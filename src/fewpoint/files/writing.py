@@ -1,10 +1,14 @@
 """Writes a file whole or not at all, and never over measurements."""
 
+import csv
+import io
+import math
 import os
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
+from typing import Any
 from urllib.parse import quote
 
 from fewpoint.errors import InputError
@@ -30,6 +34,13 @@ def is_run(path: PathLike) -> bool:
     except sqlite3.Error as error:  # a run that is busy or damaged is a run all the same
         return error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CANTOPEN")
     return True
+
+
+def read_file(path: PathLike) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def starts_with(path: PathLike, size: int) -> bytes:
@@ -73,3 +84,23 @@ def write_whole(path: PathLike, content: Iterable[bytes], sync: bool) -> None:
         if draft:
             with suppress(OSError):
                 os.unlink(draft)
+
+
+def csv_text(rows: Iterable[Iterable[object]], **dialect: Any) -> str:
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def json_ready(value: Any) -> Any:
+    """In plain lists and numbers, with None for NaN and infinity, which JSON lacks."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_rows(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

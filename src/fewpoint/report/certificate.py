@@ -8,10 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from fewpoint.calibration.axes import AxesCalibration
 from fewpoint.errors import InputError, needs_extra
-from fewpoint.files.results.axes import SeveralAxes, calibration_of
-from fewpoint.files.results.records import Record, record_of
+from fewpoint.files.results.records import Record, SeveralAxes, calibration_of, record_of
 from fewpoint.files.writing import PathLike, protect, write_file
 from fewpoint.report.axes.certificate import axes_contents, axes_figures
 from fewpoint.report.contents import FORMAT, contents
@@ -79,7 +77,8 @@ def save_certificate(
             )
         fit = calibration_of(item)
         found = axes_contents(fit, stated, as_found=as_found, history=history)
-        content = _of_axes(kind, found, fit, Enclosures.read(None, (), logo))
+        enclosed = Enclosures.read(None, (), logo)
+        content = _FORMS[kind](found, lambda: axes_figures(fit) | enclosed.figures)
     else:
         request = Request.read(record_of(item), stated, Enclosures.read(as_found, history, logo))
         content = _of_one_axis(kind, found := contents(request), request)
@@ -94,10 +93,6 @@ def _of_one_axis(kind: str, found: dict[str, Any], request: Request) -> bytes:
         return figures(request) | request.enclosures.figures
 
     return digital_certificate(found, request) if kind == "xml" else _FORMS[kind](found, draw)
-
-
-def _of_axes(kind: str, found: dict[str, Any], fit: AxesCalibration, enclosed: Enclosures) -> bytes:
-    return _FORMS[kind](found, lambda: axes_figures(fit) | enclosed.figures)
 
 
 def _json(found: dict[str, Any], _: Draw) -> bytes:

@@ -17,8 +17,8 @@ from fewpoint.report.measurements import (
     severity,
 )
 from fewpoint.report.request import Request
-from fewpoint.report.statements import held, span
-from fewpoint.words import counted, quantity, to_match
+from fewpoint.report.statements import held
+from fewpoint.words import counted, from_to, quantity, to_match
 
 _HEADLINES = {PASS: "Conforms", UNDECIDED: "Conformity not shown", FAIL: "Does not conform"}
 _RULE = (
@@ -54,13 +54,14 @@ def decisions(request: Request, results: Results) -> list[str | None]:
     if not request.judged:
         return [None] * len(results.input)
     found, points = severity(*_on_curve(request, results)), measured_points(request)
-    worst = np.full(len(found), 2 * _hides_readings(request))
+    passes, undecided, fails = 1, 2, 3  # places in BY_SEVERITY
+    worst = np.full(len(found), undecided if _hides_readings(request) else 0)
     if len(points.reference):
         inputs, place = np.unique(points.reference, return_inverse=True)
         ranks = np.zeros(len(inputs))
         np.maximum.at(ranks, place, (points.decision[:, None] == BY_SEVERITY).argmax(axis=1))
         beside = np.interp(results.input, inputs, ranks)
-        worst = np.where(beside == 3, 3, 2 * (beside > 1))
+        worst = np.select([beside == fails, beside > passes], [fails, undecided])
     return [str(word) or None for word in BY_SEVERITY[np.maximum(found, worst) * (found > 0)]]
 
 
@@ -69,7 +70,8 @@ def conformity(request: Request) -> dict[str, Any]:
     of_input = request.tolerance.of_input
     dense = results_at(request, request.fine_grid)
     limit = str(request.tolerance)
-    limit += f", as set by {request.specification}" * bool(request.specification)
+    if request.specification:
+        limit += f", as set by {request.specification}"
     decision, statement = (_verdict if request.has_errors else _no_verdict)(request, dense, limit)
     rule = _RULE + (_ON_READINGS if len(request.record.data) else _ON_CURVE)
     return {
@@ -87,13 +89,11 @@ def _no_verdict(request: Request, dense: Results, limit: str) -> tuple[str | Non
     """A signal is always close to its own curve, which says nothing of whether it is right."""
     assert request.tolerance
     reading, slope = nominal_at(request, dense.input)
-    allowed, half = request.tolerance(dense.input, reading, np.abs(slope)), dense.expanded
+    expanded = dense.expanded
     if request.tolerance.of_input:
-        allowed, half = (
-            request.tolerance(dense.input, reading, 1 + 0 * slope),
-            dense.expanded_of_input,
-        )
-    within = "is" if (half <= allowed).all() else "is not everywhere"
+        slope, expanded = np.ones_like(slope), dense.expanded_of_input
+    allowed = request.tolerance(dense.input, reading, np.abs(slope))
+    within = "is" if (expanded <= allowed).all() else "is not everywhere"
     return None, (
         "No statement of conformity is made, since no nominal curve was given to judge the "
         f"readings against. Used with its own fitted curve, the item's U {within} within {limit}."
@@ -121,7 +121,7 @@ def _verdict(request: Request, dense: Results, limit: str) -> tuple[str | None, 
         scope = f"at the {counted(judged.sum(), 'point')} measured"
     said = [
         f"The requirement is an error within {limit}, judged {scope} from "
-        f"{span((x[judged].min(), x[judged].max()), x_unit, 6)}.",
+        f"{from_to((x[judged].min(), x[judged].max()), x_unit, 6)}.",
         f"The worst case is at {quantity(x[worst], x_unit, 6)}, where the error is "
         f"{to_match(error[worst], guard[worst], unit)}, U is "
         f"{to_match(guard[worst], guard[worst], unit)} and the tolerance is "

@@ -1,19 +1,17 @@
 """The one data model of a certificate: its facts in full, and its printed sections."""
 
-import math
 from dataclasses import asdict
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
-from fewpoint.checks import Array
 from fewpoint.files.results.records import Record
+from fewpoint.files.writing import as_rows, json_ready
 from fewpoint.report import budget, statements
 from fewpoint.report.budget import COVERAGE, Results
-from fewpoint.report.coefficients import coefficients
 from fewpoint.report.conformity import conformity, decisions
-from fewpoint.report.details import PRINTED
+from fewpoint.report.equations import coefficients
 from fewpoint.report.measurements import Points, measured_points, readings
 from fewpoint.report.request import Request
 from fewpoint.report.sections import sections
@@ -29,7 +27,7 @@ def contents(request: Request) -> dict[str, Any]:
         "format": FORMAT,
         "version": 2,
         "alerts": statements.alerts(request),
-        "details": {name: getattr(request.details, name) or None for name in PRINTED},
+        "details": request.details.printed,
         "names": record.names,
         "units": record.units,
         "reading_is": request.meaning,
@@ -38,7 +36,7 @@ def contents(request: Request) -> dict[str, Any]:
         "conditions": request.conditions,
         "coverage": COVERAGE,
         "coverage_factor": float(results.coverage_factor.max()),
-        "dof": _finite(results.dof.min()),
+        "dof": json_ready(results.dof.min()),
         "guarantee": budget.guarantee(request),
         "nominal": request.nominal.title if request.nominal else None,
         "error_unit": request.error_unit,
@@ -57,50 +55,31 @@ def contents(request: Request) -> dict[str, Any]:
         "amended": list(request.amendments),
         "goal": record.goal or None,
         "outcome": record.outcome,
-        "history": [
-            {name: _finite(value) for name, value in asdict(step).items()}
-            for step in record.history
-        ],
+        "history": json_ready([asdict(step) for step in record.history]),
         "excluded": [vars(point) for point in readings(request).set_aside],
         "measurements_sha256": _hash(record),
     }
     return facts | {"sections": sections(request, results, facts)}
 
 
-def _finite(value: Any) -> Any:
-    """JSON has neither NaN nor infinity."""
-    return None if value is None or not np.isfinite(value) else np.asarray(value).item()
-
-
 def _rows(request: Request, results: Results) -> list[dict[str, Any]]:
-    columns = {name: values for name, values in vars(results).items() if name != "budget"}
     stds = {
-        name: results.budget[name].tolist() if kind else [None] * len(results.input)
-        for name, (kind, *_) in statements.sources(request).items()
+        name: results.budget[name] if kind else np.nan * results.input
+        for name, (kind, _) in statements.sources(request).items()
     }
-    return [
-        {name: _finite(values[i]) for name, values in columns.items()}
-        | {"decision": decision, "budget": {name: values[i] for name, values in stds.items()}}
-        for i, decision in enumerate(decisions(request, results))
-    ]
+    columns = {name: values for name, values in vars(results).items() if name != "budget"}
+    columns |= {"decision": decisions(request, results), "budget": as_rows(stds)}
+    return json_ready(as_rows(columns))
 
 
 def _points(points: Points) -> list[dict[str, Any]]:
-    def plain(values: Array) -> list[Any]:
-        return [value if math.isfinite(value) else None for value in values.tolist()]
-
-    skipped = ("conditions", "decision", "budget")
-    columns = {name: plain(v) for name, v in vars(points).items() if name not in skipped}
-    nested = {
-        part: {name: plain(values) for name, values in getattr(points, part).items()}
-        for part in ("conditions", "budget")
+    last = {
+        "conditions": as_rows(json_ready(points.conditions)) or [{} for _ in points.decision],
+        "budget": as_rows(json_ready(points.budget)),
+        "decision": [str(decision) or None for decision in points.decision],
     }
-    return [
-        {name: values[i] for name, values in columns.items()}
-        | {part: {name: v[i] for name, v in named.items()} for part, named in nested.items()}
-        | {"decision": str(decision) or None}
-        for i, decision in enumerate(points.decision)
-    ]
+    columns = {name: values for name, values in vars(points).items() if name not in last}
+    return as_rows(json_ready(columns) | last)
 
 
 def _hash(record: Record) -> str | None:

@@ -41,9 +41,8 @@ def _require_fields(found: dict[str, Any], request: Request) -> None:
         lacking.append("the measurements (give a saved fit or a run)")
     for side, unit in zip(("input", "reading"), request.record.units, strict=True):
         if not in_base_units(unit):
-            lacking.append(
-                f"a unit for the {side} that converts to SI" + f", unlike {unit}" * bool(unit)
-            )
+            unlike = f", unlike {unit}" if unit else ""
+            lacking.append(f"a unit for the {side} that converts to SI{unlike}")
     if lacking:
         raise InputError(f"A Digital Calibration Certificate still needs: {'; '.join(lacking)}.")
 
@@ -105,11 +104,8 @@ def _contact(parent: Element, path: str, text: str) -> None:
 def _results(parent: Element, title: str, found: dict[str, Any], request: Request) -> None:
     result = _named(parent, "measurementResult", title)
     table = _add(_named(result, "results/result", title), "data/list")
-    rows, (x_name, y_name), (x_unit, y_unit) = (
-        found["measurements"],
-        request.record.names,
-        request.record.units,
-    )
+    rows = found["measurements"]
+    (x_name, y_name), (x_unit, y_unit) = request.record.names, request.record.units
 
     def column(name: str) -> list[Any]:
         return [row[name] for row in rows]
@@ -118,11 +114,8 @@ def _results(parent: Element, title: str, found: dict[str, Any], request: Reques
         scale = _in_si(unit, difference=True)[0]
         expanded = _add(values, "si:expandedUncXMLList")
         _add(expanded, "si:uncertaintyXMLList", _listed(map(scale, column(name))))
-        _add(
-            expanded,
-            "si:coverageFactorXMLList",
-            " ".join(f"{k:.3f}" for k in column("coverage_factor")),
-        )
+        factors = " ".join(f"{k:.3f}" for k in column("coverage_factor"))
+        _add(expanded, "si:coverageFactorXMLList", factors)
         _add(expanded, "si:coverageProbabilityXMLList", COVERAGE)
 
     _quantity(table, x_name, column("reference"), x_unit, refType="basic_referenceValue")

@@ -7,7 +7,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from fewpoint.errors import InputError
+from fewpoint.errors import InputError, blaming
+from fewpoint.files.writing import read_file
 
 MOST_CHARACTERS = 2000
 
@@ -76,6 +77,11 @@ class Details:
         for name, value in vars(self).items():
             object.__setattr__(self, name, _as_text(value, name))
 
+    @property
+    def printed(self) -> dict[str, str | None]:
+        """The fields that every certificate shows, with None for one that is not given."""
+        return {name: getattr(self, name) or None for name in PRINTED}
+
     @classmethod
     def named(cls, values: Mapping[str, Any]) -> "Details":
         names = [f.name for f in fields(cls)]
@@ -89,19 +95,17 @@ PRINTED = {f.name: f.metadata["label"] for f in fields(Details) if f.metadata["p
 
 def read_details(path: str) -> dict[str, Any]:
     """From a TOML file whose keys are the fields' names, or the options' with their hyphens."""
+    content = read_file(path)
     try:
-        saved = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        saved = {key.replace("-", "_"): value for key, value in saved.items()}
-        logo = {"logo": Path(path).parent / str(saved.pop("logo"))} if "logo" in saved else {}
-        return vars(Details.named(saved)) | logo
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except InputError as error:
-        raise InputError(f"In {path}: {error}") from None
+        saved = tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise InputError(
             f'{path} is not TOML in UTF-8 ({error}). Write lines such as: item = "Pt100 probe"'
         ) from None
+    saved = {key.replace("-", "_"): value for key, value in saved.items()}
+    logo = {"logo": Path(path).parent / str(saved.pop("logo"))} if "logo" in saved else {}
+    with blaming(f"In {path}:"):
+        return vars(Details.named(saved)) | logo
 
 
 def _as_text(value: Any, name: str) -> str:

@@ -13,8 +13,7 @@ from io import BytesIO
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.errors import InputError, needs_extra
 from fewpoint.files.results import load_fitted, load_record
-from fewpoint.files.results.axes import SeveralAxes
-from fewpoint.files.results.records import Record, record_of
+from fewpoint.files.results.records import Record, SeveralAxes, record_of
 from fewpoint.files.runs.run import Run
 from fewpoint.files.writing import PathLike
 from fewpoint.loop.single.session import Session

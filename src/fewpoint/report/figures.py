@@ -6,7 +6,7 @@ from fewpoint.fit.history import Drift
 from fewpoint.report import plots
 from fewpoint.report.budget import results_at
 from fewpoint.report.measurements import FAIL, against_tolerance, measured_points
-from fewpoint.report.plots import CURVE, POINTS, WARNING, Figure, _label  # type: ignore[attr-defined]
+from fewpoint.report.plots import CURVE, POINTS, WARNING, Figure, axis_label  # type: ignore[attr-defined]
 from fewpoint.report.request import Meaning, Request
 from fewpoint.words import DIRECTION
 
@@ -29,13 +29,10 @@ def figures(request: Request) -> dict[str, bytes]:
 def _errors(request: Request) -> Figure:
     figure = Figure(figsize=(9, 2.3))
     axes = figure.subplots()
-    shown = [
-        ("as found", request.as_found, "#8a8a8a"),
-        ("as left" * bool(request.as_found), request, CURVE),
-    ]
+    shown = [("", request, CURVE)]
+    if request.as_found:
+        shown = [("as found", request.as_found, "#8a8a8a"), ("as left", request, CURVE)]
     for when, each, colour in shown:
-        if each is None:
-            continue
         points = measured_points(each)
         way = np.nan_to_num(points.conditions.get(DIRECTION, 0 * points.reference))
         for sign, marker, name in ((0, "o", ""), (1, "^", "rising"), (-1, "v", "falling")):
@@ -46,22 +43,16 @@ def _errors(request: Request) -> Figure:
                     label=", ".join(filter(None, [when, name])) or "measured",
                 )  # fmt: skip
         if (failed := points.decision == FAIL).any():
-            axes.plot(
-                points.reference[failed],
-                points.largest_error[failed],
-                "x",
-                color=WARNING,
-                label=f"fails {when}",
-                zorder=3,
-            )
+            x, worst = points.reference[failed], points.largest_error[failed]
+            axes.plot(x, worst, "x", color=WARNING, label=f"fails {when}", zorder=3)
     if request.judged:
         limit = against_tolerance(request, x := request.fine_grid, 0 * x)[1]
         axes.plot(x, limit, "--", color=WARNING, label="tolerance")
         axes.plot(x, -limit, "--", color=WARNING)
     axes.axhline(0, color=POINTS, linewidth=0.5)
     axes.set(
-        xlabel=_label(request.record.names[0], request.record.units[0], "input"),
-        ylabel=_label("error", request.error_unit, "error"),
+        xlabel=axis_label(request.record.names[0], request.record.units[0], "input"),
+        ylabel=axis_label("error", request.error_unit, "error"),
     )
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return figure
@@ -74,7 +65,7 @@ def drift_figure(drift: Drift, names: tuple[str, str], units: tuple[str, str]) -
     days = np.array(drift.dates, "datetime64[D]")
     for place, style in zip((0, len(drift.inputs) // 2, -1), ("o-", "s--", "^:"), strict=True):
         axes.plot(days, drift.change[:, place], style, label=f"{drift.inputs[place]:.6g}")
-    axes.set(ylabel=_label("change", units[1], "change"))
-    title = _label(names[0], units[0], "input")
+    axes.set(ylabel=axis_label("change", units[1], "change"))
+    title = axis_label(names[0], units[0], "input")
     axes.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return figure

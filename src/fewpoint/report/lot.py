@@ -17,7 +17,7 @@ from fewpoint.errors import InputError, needs_extra
 from fewpoint.files.results import load_record
 from fewpoint.files.writing import PathLike, protect, write_file
 from fewpoint.loop.single.goals import Z95, Goal, parse_goal
-from fewpoint.words import quantity
+from fewpoint.words import heading, quantity
 
 _MARK = b"<!doctype html><!-- A lot, by Fewpoint. -->"
 _WORST, _MOST_DRAWN, _FEWEST_FOR_DRIFT, _MOST_FOR_SLOPE = 10, 6, 8, 1000
@@ -28,11 +28,11 @@ class _Unit(NamedTuple):
     name: str
     status: str
     note: str
-    load: float = np.nan  # its largest uncertainty: over the goal's, if there is a goal
+    uncertainty: float = np.nan  # its largest: over the goal's, if there is a goal
     figures: dict[str, float] | None = None
 
 
-class _Figure(NamedTuple):
+class _Characteristic(NamedTuple):
     name: str
     places: Array  # in the order of production
     values: Array
@@ -60,8 +60,9 @@ def report_lot(folder: PathLike, path: PathLike, goal: float | str | None = None
 
     protect(path, lambda start: start.startswith(_MARK))
     units = _units(Path(folder), goal)
-    figures, fitted = _figures(units), [unit for unit in units if unit.figures]
-    passed = sum(unit.status == "ok" and (goal is None or unit.load <= 1) for unit in units)
+    figures, fitted = _over_the_lot(units), [unit for unit in units if unit.figures]
+    fitted.sort(key=lambda unit: (unit.status == "ok", -unit.uncertainty))
+    passed = sum(unit.status == "ok" and (goal is None or unit.uncertainty <= 1) for unit in units)
     template = (files(__package__) / "lot.html").read_text(encoding="utf-8")
     page = (
         Environment(autoescape=True)
@@ -73,7 +74,7 @@ def report_lot(folder: PathLike, path: PathLike, goal: float | str | None = None
             passed=passed,
             odd=sum(unit.status == "odd" for unit in units),
             failed=[unit for unit in units if unit.status == "failed"],
-            worst=sorted(fitted, key=lambda unit: (unit.status == "ok", -unit.load))[:_WORST],
+            worst=fitted[:_WORST],
             figures=figures,
             picture=_picture(figures[:_MOST_DRAWN]) if figures else "",
             quantity=quantity,
@@ -89,15 +90,18 @@ def _units(folder: Path, goal: float | str | None) -> list[_Unit]:
         raise InputError(f"{folder} holds no finished lot. Make one with `fewpoint fleet`.")
     with open(folder / "summary.csv", encoding="utf-8-sig", newline="") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: _in_counting_order(row["unit"]))
-    modes, units, first = _coefficients(folder), [], None
+    coefficients, units, first = _coefficients(folder), [], None
     for row in rows:
         unit = _Unit(row["unit"], row["status"], row["note"])
         if row["calibration"]:
             fit = load_record(folder / row["calibration"]).calibration
             first = first or fit
             wanted = None if goal is None else parse_goal(goal, fit.range, *fit.units)
-            own = fit.parameters if fit.is_classical else modes.get(unit.name, {})
-            unit = unit._replace(load=_load(fit, wanted), figures=_traits(fit, first) | own)
+            own = fit.parameters if fit.is_classical else coefficients.get(unit.name, {})
+            unit = unit._replace(
+                uncertainty=_largest_uncertainty(fit, wanted),
+                figures=_characteristics(fit, first) | own,
+            )
         units.append(unit)
     return units
 
@@ -117,7 +121,7 @@ def _coefficients(folder: Path) -> dict[str, dict[str, float]]:
         }
 
 
-def _load(fit: Calibration, goal: Goal | None) -> float:
+def _largest_uncertainty(fit: Calibration, goal: Goal | None) -> float:
     """With every condition known, at its middle and its ends."""
     x = fit.input.grid(41)
     conditions = fit.curve.model.conditions
@@ -134,32 +138,33 @@ def _load(fit: Calibration, goal: Goal | None) -> float:
     return float((band * std / goal.allowed_std(fit, x)).max())
 
 
-def _traits(fit: Calibration, first: Calibration) -> dict[str, float]:
+def _characteristics(fit: Calibration, first: Calibration) -> dict[str, float]:
     """What any model has, at the same inputs for every unit."""
     (low, high), (x_unit, y_unit) = fit.curve.mean(np.array(first.range)), first.units
-    unit = f" ({y_unit})" * bool(y_unit)
     return {
-        f"reading at {quantity(first.range[0], x_unit)}{unit}": low,
-        f"span{unit}": high - low,
-        f"residual std{unit}": fit.residual_std,
+        heading(f"reading at {quantity(first.range[0], x_unit)}", y_unit): low,
+        heading("span", y_unit): high - low,
+        heading("residual std", y_unit): fit.residual_std,
     }
 
 
-def _figures(units: list[_Unit]) -> list[_Figure]:
-    sound = {place: u.figures for place, u in enumerate(units, 1) if u.figures and u.status == "ok"}
-    names, found = dict.fromkeys(name for own in sound.values() for name in own), []
+def _over_the_lot(units: list[_Unit]) -> list[_Characteristic]:
+    typical = {
+        place: u.figures for place, u in enumerate(units, 1) if u.figures and u.status == "ok"
+    }
+    names, found = dict.fromkeys(name for own in typical.values() for name in own), []
     for name in names:
-        places, values = np.transpose([(p, own[name]) for p, own in sound.items() if name in own])
+        places, values = np.transpose([(p, own[name]) for p, own in typical.items() if name in own])
         drift = None
         testable = len(values) >= _FEWEST_FOR_DRIFT and np.ptp(values)
         if testable and kendalltau(places, values).pvalue < _FALSE_DRIFT / len(names):
             some = slice(None, None, len(values) // _MOST_FOR_SLOPE + 1)
             drift = float(theilslopes(values[some], places[some]).slope * (len(units) - 1))
-        found.append(_Figure(name, places, values, drift))
+        found.append(_Characteristic(name, places, values, drift))
     return found
 
 
-def _picture(figures: list[_Figure]) -> str:
+def _picture(figures: list[_Characteristic]) -> str:
     with needs_extra("report"):
         from matplotlib.figure import Figure
 

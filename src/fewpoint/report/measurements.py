@@ -25,7 +25,7 @@ class Readings:
     x: Array
     y: Array
     conditions: dict[str, Array]  # NaN where not known
-    far: Array  # from the trend of the others
+    outlier: Array
     unexplained: Array  # excluded from the fit without a reason
     set_aside: list[LeftOut]
 
@@ -88,42 +88,42 @@ def readings(request: Request) -> Readings:
     """Only a person's reason, or repeats that contradict it, set a reading aside."""
     record, found = request.record, request.record.calibration.diagnostics
     data, checks, reason = record.data, record.checks, request.details.exclusion_reason
-    far_checks = [point for point in record.left_out if point.far_check]
+    check_outliers = [point for point in record.left_out if point.far_check]
     aside = [point for point in record.left_out if not point.far_check]
     if not len(data):
         aside += [LeftOut(row + 1, reason or "no reason given") for row in found.excluded]
         return Readings(data.x, data.y, {}, data.marked(()), data.marked(()), aside)
-    x = np.concatenate([data.x, checks.x, np.array([p.x for p in far_checks], float)])
-    y = np.concatenate([data.y, checks.y, np.array([p.y for p in far_checks], float)])
-    numbers = np.concatenate([record.numbers, 0 * checks.x, [p.number for p in far_checks]])
+    x = np.concatenate([data.x, checks.x, np.array([p.x for p in check_outliers], float)])
+    y = np.concatenate([data.y, checks.y, np.array([p.y for p in check_outliers], float)])
+    numbers = np.concatenate([record.numbers, 0 * checks.x, [p.number for p in check_outliers]])
     conditions = {
         name: np.concatenate(
-            [values, checks.conditions.get(name, np.nan * checks.x), [np.nan] * len(far_checks)]
+            [values, checks.conditions.get(name, np.nan * checks.x), [np.nan] * len(check_outliers)]
         )
         for name, values in data.conditions.items()
         if name != TIME
     }
     rows = np.arange(len(x))
-    far = np.isin(rows, found.wild) | (rows >= len(x) - len(far_checks))
+    outlier = np.isin(rows, found.wild) | (rows >= len(x) - len(check_outliers))
     excluded = np.isin(rows, found.excluded)
     reasons = dict.fromkeys(found.excluded, reason) if reason else {}
     groups = _groups(x, list(conditions.values()), request)
     fit = record.calibration
-    for row in np.flatnonzero(far & ~excluded):
-        repeats = np.flatnonzero((groups == groups[row]) & ~far & ~excluded)
+    for row in np.flatnonzero(outlier & ~excluded):
+        repeats = np.flatnonzero((groups == groups[row]) & ~outlier & ~excluded)
         if len(repeats) >= _FEWEST_REPEATS:
             own, *others = fit.residuals(x[[row, *repeats]], y[[row, *repeats]])
             step = request.resolution or fit.errors.rounding(x[[row]])[0] * 12**0.5
             if np.abs(own - np.array(others)).min() > _CONTRADICTION * max(np.ptp(others), step):
                 reasons[int(row)] = f"contradicted by {len(repeats)} repeats at that input"
     aside += [LeftOut(int(numbers[i]), why, float(x[i]), float(y[i])) for i, why in reasons.items()]
-    far |= np.isin(rows, found.suspects)
+    outlier |= np.isin(rows, found.suspects)
     kept = ~np.isin(rows, list(reasons))
     return Readings(
         x[kept],
         y[kept],
         {name: values[kept] for name, values in conditions.items()},
-        far[kept],
+        outlier[kept],
         excluded[kept],
         sorted(aside, key=lambda point: point.number),
     )
@@ -151,7 +151,7 @@ def measured_points(request: Request) -> Points:
         name: np.nan_to_num(values, nan=np.nanmean(values))
         for name, values in fit.fitted_among(conditions).items()
     }
-    # A far reading may lie at an input where the fit says nothing.
+    # An outlier may lie at an input where the fit says nothing.
     found = uncertainty_at(request, np.clip(x, *fit.range), given, of_curve=False)
     error, limit, scale = against_tolerance(request, taken.x, errors_of(request, taken.x, taken.y))
     guard = found.expanded[groups] * scale

@@ -122,7 +122,7 @@ def _curve(axes: Axes, record: Record, band: Band, as_correction: bool) -> None:
     axes.plot(band.grid, mean, color=CURVE)
     name = "correction" if as_correction else record.names[1]
     name += ", unwrapped" * bool(record.calibration.curve.periods.reading)
-    _frame(axes, record, "Curve", _label(name, record.units[1], "reading"))
+    _frame(axes, record, "Curve", axis_label(name, record.units[1], "reading"))
 
 
 def _residual(record: Record, data: Dataset, held: tuple[str, ...]) -> Array:
@@ -132,10 +132,10 @@ def _residual(record: Record, data: Dataset, held: tuple[str, ...]) -> Array:
 
 
 def _residuals(axes: Axes, record: Record, band: Band) -> None:
-    off = partial(_residual, record, held=band.held)
+    residual = partial(_residual, record, held=band.held)
     _around_zero(axes, band.grid, band.half, "95% band")
     usual = np.median(band.half) if record.calibration.suspects else np.inf
-    _residual_points(axes, record, off, record.calibration.input, (usual, band.half.max()))
+    _residual_points(axes, record, residual, record.calibration.input, (usual, band.half.max()))
 
 
 def _around_zero(axes: Axes, grid: Array, half: Array, label: str, alpha: float = 0.2) -> None:
@@ -143,16 +143,16 @@ def _around_zero(axes: Axes, grid: Array, half: Array, label: str, alpha: float 
 
 
 def _residual_points(
-    axes: Axes, record: Record, off: Callable[[Dataset], Array], axis: Variable, halves: Span
+    axes: Axes, record: Record, residual: Callable[[Dataset], Array], axis: Variable, halves: Span
 ) -> None:
     """`halves` are the band's usual half-width among the rows, and its widest."""
     fit, data, checks = record.calibration, record.data, record.checks
     axes.axhline(0, color=CURVE, linewidth=0.8)
-    _points(axes, record, off, named=True, axis=axis)
+    _points(axes, record, residual, named=True, axis=axis)
     if len(checks) and (axis is fit.input or axis.name in checks.conditions):
-        axes.plot(_along(record, checks, axis), off(checks), "+", color=CURVE, label="check")
+        axes.plot(_along(record, checks, axis), residual(checks), "+", color=CURVE, label="check")
     if len(data) and (suspects := list(fit.suspects[:_MOST_POINTS])):
-        at, heights = _along(record, data, axis)[suspects], off(data)[suspects]
+        at, heights = _along(record, data, axis)[suspects], residual(data)[suspects]
         axes.plot(at, heights, "o", color=WARNING, fillstyle="none", ms=8, label="possible outlier")
     drawn = np.abs(np.concatenate([line.get_ydata() for line in axes.lines])).max()
     reach, title = max(halves[1], drawn), "Residuals"
@@ -164,15 +164,19 @@ def _residual_points(
             corner, across = (0, -1.2 * reach), axes.get_yaxis_transform()
             band.set_clip_path(Rectangle(corner, 1, 2.4 * reach, transform=across))
     if len(data) and (wild := list(fit.wild[:_MOST_POINTS])):
-        _wild(axes, record, _along(record, data, axis)[wild], off(data)[wild], axis, 1.3 * reach)
+        _outliers(
+            axes, record, _along(record, data, axis)[wild], residual(data)[wild], axis, 1.3 * reach
+        )
     _legend(axes)
-    _frame(axes, record, title, _label("measured − curve", record.units[1], "residual"), axis)
+    _frame(axes, record, title, axis_label("measured − curve", record.units[1], "residual"), axis)
 
 
-def _wild(axes: Axes, record: Record, at: Array, off: Array, axis: Variable, edge: float) -> None:
+def _outliers(
+    axes: Axes, record: Record, at: Array, residual: Array, axis: Variable, edge: float
+) -> None:
     """Unless the curve was fitted to them, they go at the edge, or they would flatten all else."""
     if record.calibration.diagnostics.wild_kept:
-        axes.plot(at, off, "x", color=WARNING, label="outlier, but fitted")
+        axes.plot(at, residual, "x", color=WARNING, label="outlier, but fitted")
         return
     shown = np.clip(at, *axis.span)
     for rows, marker, label in [
@@ -181,15 +185,13 @@ def _wild(axes: Axes, record: Record, at: Array, off: Array, axis: Variable, edg
         (at > shown, ">", "outlier, above the range"),
     ]:
         if rows.any():
-            axes.plot(shown[rows], np.copysign(edge, off[rows]), marker, color=WARNING, label=label)
+            axes.plot(
+                shown[rows], np.copysign(edge, residual[rows]), marker, color=WARNING, label=label
+            )
 
 
 def _along(record: Record, data: Dataset, axis: Variable) -> Array:
     return data.x if axis is record.calibration.input else data.conditions[axis.name]
-
-
-def _fitted_rows(record: Record) -> Dataset:
-    return record.data.without(record.calibration.diagnostics.left_out if len(record.data) else ())
 
 
 def _thinning(rows: int) -> tuple[int, float]:
@@ -201,7 +203,7 @@ def _points(
     axes: Axes, record: Record, height: Callable[[Dataset], Array], named: bool, axis: Variable
 ) -> None:
     """The measurements that the curve was fitted to, thinned if they are many."""
-    if not len(data := _fitted_rows(record)):
+    if not len(data := record.fitted):
         return
     every, size = _thinning(len(data))
     approach, heights = np.sign(data.conditions.get(DIRECTION, 0 * data.x)), height(data)
@@ -221,7 +223,7 @@ def _some(rows: Array, every: int) -> Array:
 
 
 def _curves_at_levels(axes: Axes, record: Record, condition: Variable) -> None:
-    fit, data, levels = record.calibration, _fitted_rows(record), condition.grid(3)
+    fit, data, levels = record.calibration, record.fitted, condition.grid(3)
     if len(data):
         own = data.conditions[condition.name]
         levels = np.unique(own[np.abs(own - levels[:, None]).argmin(axis=1)])
@@ -233,9 +235,9 @@ def _curves_at_levels(axes: Axes, record: Record, condition: Variable) -> None:
     for level, u in zip(levels, condition.normalise(levels), strict=True):
         mean = fit.predict(grid, {**others, condition.name: level}).mean
         axes.plot(grid, mean, color=_LEVELS((u + 1) / 2), lw=1, label=quantity(level, digits=4))
-    title = _label(condition.name, condition.unit, "condition")
+    title = axis_label(condition.name, condition.unit, "condition")
     axes.legend(title=title, frameon=False, fontsize="small", title_fontsize="small")
-    _frame(axes, record, f"Curves{note}", _label(record.names[1], record.units[1], "reading"))
+    _frame(axes, record, f"Curves{note}", axis_label(record.names[1], record.units[1], "reading"))
 
 
 def _residuals_against(axes: Axes, record: Record, axis: Variable) -> None:
@@ -251,8 +253,8 @@ def _residuals_against(axes: Axes, record: Record, axis: Variable) -> None:
     half = np.moveaxis(half, [v is axis for v in variables].index(True), 0).reshape(len(grid), -1)
     _around_zero(axes, grid, half.min(axis=1), "95% band", alpha=0.3)
     _around_zero(axes, grid, half.max(axis=1), "at its widest", alpha=0.12)
-    off = partial(_residual, record, held=names)
-    _residual_points(axes, record, off, axis, (usual, half.max()))
+    residual = partial(_residual, record, held=names)
+    _residual_points(axes, record, residual, axis, (usual, half.max()))
     axes.set_title(f"{axes.get_title()}\nwith conditions supplied")
 
 
@@ -263,13 +265,13 @@ def _map(axes: Axes, record: Record, condition: Variable) -> None:
     # A band that is nearly even would otherwise be drawn as steep hills.
     steps = MaxNLocator(8).tick_values(min(half.min(), 0.8 * half.max()), half.max())
     shades = axes.contourf(x, level, half, steps, cmap=_SHADES)
-    axes.figure.colorbar(shades, ax=axes, label=_label("95% band, ±", record.units[1], "band"))
+    axes.figure.colorbar(shades, ax=axes, label=axis_label("95% band, ±", record.units[1], "band"))
     _points(axes, record, lambda data: data.conditions[condition.name], False, fit.input)
     for line in axes.lines:
         if len(record.data) > 1000:  # or they would hide the map
             line.set(markersize=1, markeredgewidth=0)
         line.set_clip_on(False)  # many lie on the frame
-    label = _label(condition.name, condition.unit, "condition")
+    label = axis_label(condition.name, condition.unit, "condition")
     _frame(axes, record, f"Uncertainty, conditions supplied{note}", label)
 
 
@@ -277,8 +279,10 @@ def _others_held(record: Record, shown: Variable) -> tuple[dict[str, float], str
     """A value for each condition that a plot has no axis for, and a line that says so."""
     others = [c for c in record.calibration.curve.model.conditions if c.name != shown.name]
     held = {c.name: 1.0 if c.name == DIRECTION else float(np.mean(c.span)) for c in others}
-    words = ["rising"] * (DIRECTION in held) + ["others at mid-range"] * bool({*held} - {DIRECTION})
-    return held, f"\n({', '.join(words)})" * bool(words)
+    words = ["rising"] if DIRECTION in held else []
+    if held.keys() - {DIRECTION}:
+        words.append("others at mid-range")
+    return held, f"\n({', '.join(words)})" if words else ""
 
 
 def _legend(axes: Axes) -> None:
@@ -294,7 +298,7 @@ def draw_history(axes: Axes, record: Record) -> None:
     axes.plot(
         counts, [step.precision for step in record.history], "o-", color=CURVE, label="reached"
     )
-    goal = _label(f"goal, {record.goal}", "", "goal")
+    goal = axis_label(f"goal, {record.goal}", "", "goal")
     axes.plot(counts, [step.goal for step in record.history], "--", color=WARNING, label=goal)
     axes.update_datalim([(counts[0], 0)], updatex=False)  # so that the margin above is in scale
     axes.set(title="Progress", xlabel="measurements", ylabel="precision", ylim=(0, None))
@@ -307,7 +311,7 @@ def comparison_figure(counts: Sequence[int], active: Array, even: Array, unit: s
     axes = figure.subplots()
     axes.plot(counts, even, "s--", color=POINTS, label="evenly spaced")
     axes.plot(counts, active, "o-", color=CURVE, label="active")
-    error = _label("worst error", unit, "error")
+    error = axis_label("worst error", unit, "error")
     axes.set(xlabel="measurements", ylabel=error, xticks=counts, ylim=(0, None))
     axes.legend(frameon=False)
     return figure
@@ -336,14 +340,14 @@ def _frame(
 ) -> None:
     axis = axis or record.calibration.input
     role = "input" if axis is record.calibration.input else "condition"
-    axes.set(title=title, xlabel=_label(axis.name, axis.unit, role), ylabel=y_label)
+    axes.set(title=title, xlabel=axis_label(axis.name, axis.unit, role), ylabel=y_label)
     if axis.shift:
         axes.set_xscale("symlog", linthresh=2 * axis.shift, linscale=0.4)
     elif axis.log:
         axes.set_xscale("log")
 
 
-def _label(name: str, unit: str, role: str) -> str:
+def axis_label(name: str, unit: str, role: str) -> str:
     """The role stands in for a name that no installed font can write."""
     text = next(filter(fonts.font_for, [heading(name, unit), heading(role, unit)]), role)
     # A dollar sign would start matplotlib's mathematics, and a control code would break SVG.

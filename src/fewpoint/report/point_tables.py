@@ -1,16 +1,16 @@
 """The printed tables of what was measured."""
 
-from typing import Any
-
 import numpy as np
 
 from fewpoint.checks import Array
+from fewpoint.files.writing import as_rows
 from fewpoint.report import statements
-from fewpoint.report.blocks import Block, Column, rounded, table
+from fewpoint.report.blocks import Block, Column, coverage_factors, rounded, table
 from fewpoint.report.measurements import PASS, Points, measured_points
 from fewpoint.report.request import Request
 from fewpoint.words import DIRECTION, heading, quantity
 
+_SetPoint = tuple[float, dict[str, str]]  # the input, and the conditions as printed
 MOST_POINTS = 120
 _SAME_POINT = 0.01  # of the range, between a point as found and as left
 
@@ -38,12 +38,8 @@ def _as_read(values: Array, counts: Array, uncertainties: Array) -> list[str]:
 def _columns(request: Request, points: Points, rows: Array) -> dict[str, Column]:
     (x_name, y_name), (x_unit, y_unit) = request.record.names, request.record.units
     unit, expanded, counts = request.error_unit, points.expanded_of_error[rows], points.count[rows]
-    found = {
-        "reference": (
-            heading(x_name, x_unit),
-            [quantity(x, digits=8) for x in points.reference[rows]],
-        )
-    }
+    inputs = [quantity(x, digits=8) for x in points.reference[rows]]
+    found = {"reference": (heading(x_name, x_unit), inputs)}
     for name, values in points.conditions.items():
         cells = ["–" if np.isnan(value) else quantity(value, digits=6) for value in values[rows]]
         if name == DIRECTION:
@@ -65,16 +61,15 @@ def _columns(request: Request, points: Points, rows: Array) -> dict[str, Column]
     for name, title in titles.items():
         if title and np.isfinite(values := getattr(points, name)[rows]).any():
             found[name] = heading(title, unit), rounded(values, expanded)
-    found["coverage_factor"] = "k", [f"{factor:.2f}" for factor in points.coverage_factor[rows]]
+    found["coverage_factor"] = "k", coverage_factors(points.coverage_factor[rows])
     if request.judged:
         found["decision"] = "Decision", [str(w) or "not judged" for w in points.decision[rows]]
     return found
 
 
-def point_blocks(request: Request, facts: dict[str, Any]) -> list[Block]:
-    if not facts["measurements"]:
+def point_blocks(request: Request) -> list[Block]:
+    if not len((points := measured_points(request)).reference):
         return []
-    points = measured_points(request)
     columns = _columns(request, points, rows := _listed(points))
     meanings = {
         "count": "Where there are n readings, the table gives their mean.",
@@ -88,7 +83,7 @@ def point_blocks(request: Request, facts: dict[str, Any]) -> list[Block]:
             f"These are {len(rows)} of {len(points.reference)} points, {which}; the JSON "
             "certificate has all."
         )
-    caption = "The measured errors, each with ±U" + ", and the tolerance" * request.judged + "."
+    caption = f"The measured errors, each with ±U{', and the tolerance' if request.judged else ''}."
     return [
         {"text": statements.measurements(request)},
         table(list(columns.values()), " ".join(notes)),
@@ -96,40 +91,48 @@ def point_blocks(request: Request, facts: dict[str, Any]) -> list[Block]:
     ]
 
 
-def as_found_blocks(request: Request, facts: dict[str, Any]) -> list[Block]:
+def as_found_blocks(request: Request) -> list[Block]:
     """Side by side. A point that only one of the two has gets a row of its own."""
     if not request.as_found:
         return []
-    sides = []
-    for each in (request.as_found, request):
-        points = measured_points(each)
-        columns = _columns(each, points, rows := _listed(points))
-        stated = {
-            name: cells for name, (_, cells) in columns.items() if name.startswith("condition")
-        }
-        labels = [tuple((n, cells[i]) for n, cells in stated.items()) for i in range(len(rows))]
-        sides.append((points.reference[rows], labels, columns))
-    (before, found_at, _), (after, left_at, _) = sides
-    pairs: list[tuple[float, int | None, int | None]] = []
-    free, near = list(range(len(after))), _SAME_POINT * np.ptp(request.measured)
-    for i, x in enumerate(before):
-        alike = [j for j in free if left_at[j] == found_at[i] and abs(after[j] - x) <= near]
-        if (match := min(alike, key=lambda j: abs(after[j] - x), default=None)) is not None:
-            free.remove(match)
-        pairs.append((x, i, match))
-    pairs = sorted([*pairs, *((after[j], None, j) for j in free)], key=lambda pair: pair[0])
+    (before, as_found), (after, as_left) = _printed(request.as_found), _printed(request)
+    pairs = _paired(before, after, _SAME_POINT * np.ptp(request.measured))
     printed: list[Column] = []
-    for side, (when, (_, _, columns)) in enumerate(zip(("Found", "Left"), sides, strict=True)):
+    for side, (when, columns) in enumerate([("Found", as_found), ("Left", as_left)]):
+        rows = [pair[side] for pair in pairs]
         worst = "largest_error" if "largest_error" in columns else "error"
         wanted = ("reference", "reading", worst, "expanded_of_error", "decision")
         for name, (title, cells) in columns.items():
             if name in wanted or name.startswith("condition"):
-                places = [pair[1:][side] for pair in pairs]
                 title = f"{when}: {title}" if name == "reference" else title
-                printed.append((title, ["–" if i is None else cells[i] for i in places]))
+                printed.append((title, ["–" if i is None else cells[i] for i in rows]))
     factors = measured_points(request.as_found).coverage_factor
-    span = " to ".join(dict.fromkeys(f"{k:.2f}" for k in (factors.min(), factors.max())))
+    span = " to ".join(dict.fromkeys(coverage_factors(np.sort(factors)[[0, -1]])))
     note = f"First the item as found, where U has k = {span} for about 95%; then as left."
-    if len(before) < len(facts["as_found"]["measurements"]):
+    if len(before) < len(factors):
         note += " The JSON certificate has further points."
     return [table(printed, note)]
+
+
+def _printed(request: Request) -> tuple[list[_SetPoint], dict[str, Column]]:
+    points = measured_points(request)
+    columns = _columns(request, points, rows := _listed(points))
+    stated = {name: cells for name, (_, cells) in columns.items() if name.startswith("condition")}
+    conditions = as_rows(stated) or [{}] * len(rows)
+    return list(zip(points.reference[rows], conditions, strict=True)), columns
+
+
+def _paired(
+    before: list[_SetPoint], after: list[_SetPoint], near: float
+) -> list[tuple[int | None, int | None]]:
+    """Each point's row before and after, by rising input."""
+    pairs: list[tuple[float, int | None, int | None]] = []
+    free = dict(enumerate(after))
+    for i, (x, conditions) in enumerate(before):
+        gaps = {j: abs(other - x) for j, (other, its) in free.items() if its == conditions}
+        match = min((j for j in gaps if gaps[j] <= near), key=gaps.__getitem__, default=None)
+        if match is not None:
+            del free[match]
+        pairs.append((x, i, match))
+    pairs += [(x, None, j) for j, (x, _) in free.items()]
+    return [(i, j) for _, i, j in sorted(pairs, key=lambda pair: pair[0])]

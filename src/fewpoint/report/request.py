@@ -1,5 +1,6 @@
 """The settings of a certificate, read from their text and checked against the record."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from datetime import date
@@ -94,8 +95,7 @@ class Request:
             raise InputError("Nothing has been measured yet, so there is nothing to certify.")
         nominal = _nominal(record, details)
         meaning = _meaning(record, details.reading_is.lower(), nominal)
-        fitted = record.data.x if len(record.data) else np.array(fit.range)
-        fitted = np.delete(fitted, fit.diagnostics.left_out if len(record.data) else ())
+        fitted = record.fitted.x if len(record.data) else np.array(fit.range)
         measured = float(fitted.min()), float(fitted.max())
         inputs, conditions = _inputs_and_conditions(details.at)
         if nominal:
@@ -135,19 +135,18 @@ class Request:
 
 def _nominal(record: Record, details: Details) -> Nominal | None:
     """As stated, or else the one from which the deviation was fitted."""
-    formula = record.calibration.formula
-    text = details.nominal or ((formula and formula.recipe) or {}).get("nominal", "")
+    formula, text = record.calibration.formula, details.nominal
+    if not text and formula and formula.recipe:
+        text = formula.recipe.get("nominal", "")
     shows_input = details.reading_is.lower() not in ("", Meaning.SIGNAL)
     shown = conversion(*record.units) if shows_input and not text else None
     if shown and shown.said:  # the item shows the input in another unit
-        text = f"{shown.scale:.12g}*x" + f" + {shown.offset:.12g}" * bool(shown.offset)
+        text = f"{shown.scale:.12g}*x" + (f" + {shown.offset:.12g}" if shown.offset else "")
     return nominal_curve(text, record.units) if text else None
 
 
 def _reference_std(text: str, sizes: Sizes, record: Record) -> float:
-    stated = float(
-        np.linalg.norm([sizes.constant(part, "reference_std") for part in parts_of(text)])
-    )
+    stated = math.hypot(*(sizes.constant(part, "reference_std") for part in parts_of(text)))
     if stated and (own := record.calibration.reference_std) and not np.isclose(stated / own, 1):
         raise InputError(
             f"reference_std is {stated:g}, but the fit was given {own:g}. Leave it out here, or "

@@ -8,45 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from fewpoint.checks import Array
 from fewpoint.files.results.records import Record
 from fewpoint.report import statements, text
-from fewpoint.report.blocks import Block, Column, rounded, table
-from fewpoint.report.budget import Results, Uncertainty, sensitivity
+from fewpoint.report.blocks import (
+    Block,
+    Column,
+    coverage_factors,
+    detail_blocks,
+    rounded,
+    split_table,
+    table,
+)
+from fewpoint.report.budget import Results, sensitivity
 from fewpoint.report.conformity import decisions
-from fewpoint.report.details import PRINTED
+from fewpoint.report.equations import polynomials
+from fewpoint.report.measurements import readings
 from fewpoint.report.point_tables import as_found_blocks, point_blocks
-from fewpoint.report.polynomials import polynomials
 from fewpoint.report.request import Meaning, Request
-from fewpoint.words import DIRECTION, TIME, heading, quantity
+from fewpoint.words import DIRECTION, TIME, from_to, heading, quantity
 
 _MOST_LISTED = 60
 _BUDGET_COLUMNS = 6
 
 
 def sections(request: Request, results: Results, facts: dict[str, Any]) -> list[dict[str, Any]]:
-    record, judged = request.record, facts["conformity"]
-    stated = [(label, facts["details"][name]) for name, label in PRINTED.items()]
-    before, own = facts["as_found"], request.details.statement
-    verdicts = (
-        [("As found: ", before["conformity"]), ("As left: ", judged)] if before else [("", judged)]
-    )
+    record, before = request.record, request.as_found
     found: dict[str, list[Block]] = {
-        "": [
-            *(
-                {
-                    "decision": verdict["decision"] or "undecided",
-                    "statement": when + verdict["statement"],
-                }
-                for when, verdict in verdicts
-                if verdict
-            ),
-            {"fields": stated, "columns": 2},
-            *([{"text": own}] if own else []),
-        ],
-        "As found and as left": as_found_blocks(request, facts),
-        "Measurements" + " as left" * bool(before): point_blocks(request, facts),
-        "Decision rule": [{"text": judged["rule"]}] if request.judged else [],
+        "": [*_verdict_blocks(facts), *detail_blocks(request.details)],
+        "As found and as left": as_found_blocks(request),
+        "Measurements as left" if before else "Measurements": point_blocks(request),
+        "Decision rule": [{"text": facts["conformity"]["rule"]}] if request.judged else [],
         "Fitted curve": [
             {"text": f"{statements.meaning(request)} {statements.coverage(request)}"},
             _results_table(request, results),
@@ -60,10 +51,8 @@ def sections(request: Request, results: Results, facts: dict[str, Any]) -> list[
         "Why the run stopped": [{"text": statements.stop(record)}, *_history_blocks(record)]
         if record.outcome
         else [],
-        "Excluded points": _excluded_blocks(record, facts["excluded"]),
-        "Excluded points as found": _excluded_blocks(request.as_found.record, before["excluded"])
-        if request.as_found
-        else [],
+        "Excluded points": _excluded_blocks(request),
+        "Excluded points as found": _excluded_blocks(before) if before else [],
         "Method and record": [
             {"text": statements.method(record)},
             {"fields": _method_fields(request) + _record_fields(record, facts), "columns": 1},
@@ -72,13 +61,24 @@ def sections(request: Request, results: Results, facts: dict[str, Any]) -> list[
     return [{"title": title, "blocks": blocks} for title, blocks in found.items() if blocks]
 
 
+def _verdict_blocks(facts: dict[str, Any]) -> list[Block]:
+    verdicts = {"": facts["conformity"]}
+    if before := facts["as_found"]:
+        verdicts = {"As found: ": before["conformity"], "As left: ": facts["conformity"]}
+    return [
+        {"decision": verdict["decision"] or "undecided", "statement": when + verdict["statement"]}
+        for when, verdict in verdicts.items()
+        if verdict
+    ]
+
+
 def _inputs(results: Results) -> list[str]:
     pairs = zip(results.input, results.in_range, strict=True)
     return [quantity(x, digits=12) + " *" * (not inside) for x, inside in pairs]
 
 
 def _outside(request: Request, results: Results) -> str:
-    limits = statements.span(request.measured, request.record.units[0])
+    limits = from_to(request.measured, request.record.units[0])
     beyond = ", or at conditions outside those measured" * bool(request.conditions)
     note = f"* Outside the measured range of {limits}{beyond}: extrapolated, so U may not hold."
     return "" if results.in_range.all() else note
@@ -101,59 +101,45 @@ def _results_table(request: Request, results: Results) -> Block:
         )
         if np.isnan(of_input).any():
             notes.append("A dash marks where the measured curve does not determine the input.")
-    columns.append(("k", [f"{factor:.2f}" for factor in results.coverage_factor]))
+    columns.append(("k", coverage_factors(results.coverage_factor)))
     if request.judged and not len(request.record.data):
         columns.append(("Decision", [word or "not judged" for word in decisions(request, results)]))
     return table(columns, " ".join(notes).strip())
 
 
-def _equation_blocks(request: Request, found: dict[str, Any] | None) -> list[Block]:
-    rows, tables = text.equation(request.record), []
-    if found:
-        names, stds = found["names"], np.sqrt(np.diag(found["covariance"]))
-        listed = zip(names, found["values"], stds, strict=True)
-        # Terms cancel one another, so they need far more digits than their stds suggest.
-        own = {n: f"{v:.12g} ± {std:.4g}" if std else f"{v:.12g}, fixed" for n, v, std in listed}
-        rows = [(label, own.get(label, value)) for label, value in rows]
-        if 1 < len(names) <= _BUDGET_COLUMNS:
-            cells = ([f"{value:.5e}" for value in column] for column in found["covariance"])
-            tables = [table([("Covariance", names), *zip(names, cells, strict=True)], words=(0,))]
-        elif len(names) > 1:
-            rows.append(("Covariance", "In the JSON form of this certificate."))
-    fields = {"fields": polynomials(request) + rows, "columns": 1}
-    return [{"text": statements.equations(request)}, fields, *tables]
+def _equation_blocks(request: Request, coefficients: dict[str, Any] | None) -> list[Block]:
+    names, covariance = [], np.zeros((0, 0))
+    if coefficients:
+        names, covariance = coefficients["names"], np.array(coefficients["covariance"])
+    stds = dict(zip(names, np.sqrt(covariance.diagonal()), strict=True))
+    rows, tables = polynomials(request) + text.equation(request.record, stds), []
+    if len(names) > _BUDGET_COLUMNS:
+        rows.append(("Covariance", "In the JSON form of this certificate."))
+    elif len(names) > 1:
+        cells = ([f"{value:.5e}" for value in column] for column in covariance)
+        tables = [table([("Covariance", names), *zip(names, cells, strict=True)], words=(0,))]
+    return [{"text": statements.equations(request)}, {"fields": rows, "columns": 1}, *tables]
 
 
 def _budget_blocks(request: Request, results: Results) -> list[Block]:
     sources, (x_unit, y_unit) = statements.sources(request), request.record.units
+    (x_name, y_name), combined = request.record.names, results.combined_std
     labels = {name: name[0].upper() + name[1:].replace("_", " ") for name in sources}
-    at = heading(request.record.names[0], x_unit)
-
-    def cells(found: Uncertainty, x: Array) -> dict[str, list[str]]:
-        stds = {name: found.budget[name] for name, (kind, _) in sources.items() if kind}
-        slope = [quantity(value, digits=4) for value in sensitivity(request, x, {})]
-        # The keys differ from any line's name, since those hold no colon.
-        return {
-            ":Sensitivity": slope,
-            **{f"{name}:{labels[name]}": rounded(std, std) for name, std in stds.items()},
-            ":Combined": rounded(found.combined_std, found.combined_std),
-            ":Degrees of freedom": [quantity(n) if n < 1000 else "> 1000" for n in found.dof],
-            ":k": [f"{factor:.2f}" for factor in found.coverage_factor],
-            ":Expanded, U": rounded(found.expanded, found.expanded),
-        }
-
-    inputs, lines = _inputs(results), cells(results, results.input)
-    names = [key.partition(":")[2] for key in lines]
-    estimate = results.correction if request.has_errors else results.reading
-    columns = list(zip(rounded(estimate, results.combined_std), *lines.values(), strict=True))
-    first = "Correction" if request.has_errors else f"Expected {request.record.names[1]}"
-    tables = [
-        table(
-            [(f"Curve at {at}", [first, *names]), *((inputs[i], list(columns[i])) for i in part)],
-            words=(0,),
-        )
-        for part in np.array_split(np.arange(len(inputs)), -(-len(inputs) // _BUDGET_COLUMNS))
+    stds = [(labels[name], results.budget[name]) for name, (kind, _) in sources.items() if kind]
+    lines = [
+        ("Correction", rounded(results.correction, combined))
+        if request.has_errors
+        else (f"Expected {y_name}", rounded(results.reading, combined)),
+        ("Sensitivity", [quantity(s, digits=4) for s in sensitivity(request, results.input, {})]),
+        *((label, rounded(std, std)) for label, std in stds),
+        ("Combined", rounded(combined, combined)),
+        ("Degrees of freedom", [quantity(n) if n < 1000 else "> 1000" for n in results.dof]),
+        ("k", coverage_factors(results.coverage_factor)),
+        ("Expanded, U", rounded(results.expanded, results.expanded)),
     ]
+    first = f"Curve at {heading(x_name, x_unit)}", [label for label, _ in lines]
+    columns = [(x, [cells[i] for _, cells in lines]) for i, x in enumerate(_inputs(results))]
+    tables = split_table(first, columns, _BUDGET_COLUMNS)
     tables[-1]["note"] = _outside(request, results)
     rule = (
         f"Standard uncertainties, in {y_unit or 'the unit of the reading'}, are taken as "
@@ -194,7 +180,9 @@ def _drift_blocks(request: Request, steps: list[dict[str, Any]]) -> list[Block]:
         "Changes of the fitted curve, assuming that the item was not adjusted between "
         "calibrations. U is from the two curves and their references' stated standard "
         "uncertainties."
-    ) + " The last is to the item as found." * bool(request.as_found)
+    )
+    if request.as_found:
+        note += " The last is to the item as found."
     return [
         table(columns, note, (0, 1)),
         {"figure": "drift", "caption": "Change since the first calibration."},
@@ -218,12 +206,12 @@ def _method_fields(request: Request) -> list[tuple[str, str]]:
     repeated = ("Range", "Measurements", "95% band", "", "Largest error", "Reference std")
     rows = [row for row in text.figures(record) if row[0] not in repeated]
     name = "Measured range" if len(record.data) else "Range of the fit"
-    rows.insert(1, (name, statements.span(request.measured, record.units[0])))
+    rows.insert(1, (name, from_to(request.measured, record.units[0])))
     for name, values in record.data.conditions.items():
         if name == DIRECTION:
             rows.append(("Approach", f"{np.sum(values > 0)} rising, {np.sum(values < 0)} falling"))
         elif name != TIME:
-            rows.append((name, statements.span((values.min(), values.max()), "", 6)))
+            rows.append((name, from_to((values.min(), values.max()), "", 6)))
     return rows
 
 
@@ -233,10 +221,9 @@ def _history_blocks(record: Record) -> list[Block]:
     columns = {
         "Iteration": [str(step.number) for step in steps],
         "Measurements": [str(step.measurements) for step in steps],
-        **{
-            title: [quantity(getattr(step, f"{title.lower()}_std")) for step in steps]
-            for title in ("Mean", "P95", "Max")
-        },
+        "Mean": [quantity(step.mean_std) for step in steps],
+        "P95": [quantity(step.p95_std) for step in steps],
+        "Max": [quantity(step.max_std) for step in steps],
         "Reached": [quantity(step.precision) for step in steps],
         "Goal": [quantity(step.goal) for step in steps],
         "Goal met": ["yes" if step.goal_met else "no" for step in steps],
@@ -246,23 +233,26 @@ def _history_blocks(record: Record) -> list[Block]:
         f"over the range, in {record.units[1] or 'its own unit'}. Reached and Goal are in the "
         f"terms of the goal, {record.goal}. A goal counts as met only once the stopping rule "
         "confirms it."
-    ) + " Earlier iterations are in the JSON certificate." * (len(steps) < len(record.history))
+    )
+    if len(steps) < len(record.history):
+        note += " Earlier iterations are in the JSON certificate."
     figure = {"figure": "history", "caption": "Convergence toward the goal."}
     return [figure] * (len(steps) > 1) + [table(list(columns.items()), note)]
 
 
-def _excluded_blocks(record: Record, excluded: list[dict[str, Any]]) -> list[Block]:
+def _excluded_blocks(request: Request) -> list[Block]:
+    record, excluded = request.record, readings(request).set_aside
     if not (points := excluded[:_MOST_LISTED]):
         return []
 
-    def cells(side: str) -> list[str]:
-        return ["–" if p[side] is None else quantity(p[side], digits=10) for p in points]
+    def cell(value: float | None) -> str:
+        return "–" if value is None else quantity(value, digits=10)
 
     columns = [
-        ("Line" if record.source else "Measurement", [str(point["number"]) for point in points]),
-        (heading(record.names[0], record.units[0]), cells("x")),
-        (heading(record.names[1], record.units[1]), cells("y")),
-        ("Reason", [point["reason"] for point in points]),
+        ("Line" if record.source else "Measurement", [str(point.number) for point in points]),
+        (heading(record.names[0], record.units[0]), [cell(point.x) for point in points]),
+        (heading(record.names[1], record.units[1]), [cell(point.y) for point in points]),
+        ("Reason", [point.reason for point in points]),
     ]
     note = "These points are not used in the table of measurements or in any decision."
     if len(points) < len(excluded):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewpoint import checks
-from fewpoint.amounts import parse_amount, side_of
+from fewpoint.amounts import LIMIT_SIGNS, NUMBER_AND_UNIT, parse_amount, side_of
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.models.formulas.nominal import function_of_x
@@ -16,7 +16,6 @@ from fewpoint.units import require_conversion, same_unit
 from fewpoint.words import parse_number, quantity
 
 INPUT, READING = "input", "reading"
-_TERM = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d,.].*)?", re.I)
 _SHARE = re.compile(r"(%|ppm)\s*(?:of\s+)?(?:the\s+)?(reading|rdg|rd|value|input)\.?", re.I)
 _DIVISORS = {"rectangular": 3**0.5, "triangular": 6**0.5, "u-shaped": 2**0.5, "standard": 1.0}
 _OPTION = re.compile(r",\s*([a-z-]+|(?:k|dof)\s*=\s*[\d.]+)\s*$", re.I)
@@ -101,15 +100,13 @@ class Sizes:
     step: float = 0.0  # of the reading, if it was stated
 
     def size(self, text: str, name: str) -> Size:
-        text = re.sub(r"^(?:≤|<=?)?\s*(?:±|\+/?-)?\s*", "", text.strip())
+        text = re.sub(f"^{LIMIT_SIGNS}", "", text.strip())
         if re.search(r"(?<!\w)x\b", text) and re.search(r"[*/(^|]", text):
             return Size((self._formula(text, name),))
-        if match := re.fullmatch(r"\((.*)\)\s*(\S*)", text):
-            parts = [
-                p + f" {match[2]}" * (not re.search(r"[^\d\s.,]", p)) for p in _summed(match[1])
-            ]
-        else:
-            parts = _summed(text)
+        parts = _summed(text)
+        if match := re.fullmatch(r"\((.*)\)\s*(\S*)", text):  # the unit is that of bare numbers
+            inner, unit = match.groups()
+            parts = [p if re.search(r"[^\d\s.,]", p) else f"{p} {unit}" for p in _summed(inner)]
         return Size(tuple(self._term(part.strip(), name) for part in parts))
 
     def constant(self, text: str, name: str) -> float:
@@ -133,10 +130,8 @@ class Sizes:
                 "write the tolerance out, as in '0.25 % span'."
             )
         formula, (low, high) = known[grade]
-        celsius, limit = (
-            require_conversion(self.units[INPUT], "°C", "a class is"),
-            function_of_x(formula),
-        )
+        celsius = require_conversion(self.units[INPUT], "°C", "a class is")
+        limit = function_of_x(formula)
 
         def at(x: Array, _: Array) -> Array:
             t = celsius(x)  # a bath set to the end of the class's range may be a little beyond it
@@ -173,7 +168,7 @@ class Sizes:
         return Line(name, self.size(rest, f"The uncertainty {name!r}"), shape, divisor, dof)
 
     def _term(self, text: str, name: str) -> Term:
-        if not (match := _TERM.fullmatch(text)):
+        if not (match := re.fullmatch(NUMBER_AND_UNIT, text, re.I)):
             raise InputError(
                 f"{name} is {text!r}. Give a number, alone or with a unit; a sum such as "
                 "'0.1 % of reading + 0.02'; or a formula in x."
@@ -182,8 +177,8 @@ class Sizes:
         if share := _SHARE.fullmatch(unit):
             part = value * (0.01 if share[1] == "%" else 1e-6)
             side = INPUT if share[2].lower() == INPUT else READING
-            whole = f"the {side}" + f" in {self.units.get(side)}" * bool(self.units.get(side))
-            shown = f"{match[1]} {share[1]} of {whole}"
+            in_unit = f" in {self.units[side]}" if self.units.get(side) else ""
+            shown = f"{match[1]} {share[1]} of the {side}{in_unit}"
             return Term(side, lambda x, y: part * np.abs(x if side == INPUT else y), shown)
         if unit == "%" and "%" not in self.units.values():
             raise InputError(

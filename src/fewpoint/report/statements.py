@@ -1,7 +1,6 @@
 """What a certificate says in words. Each sentence must hold for every record that gets it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -25,10 +24,6 @@ _STOPS = {
 
 
 _MOST_NAMED = 3
-
-
-def span(ends: Any, unit: str, digits: int = 10) -> str:
-    return f"{quantity(ends[0], digits=digits)} to {quantity(ends[1], unit, digits)}"
 
 
 _UNCHECKED = (
@@ -93,17 +88,16 @@ def _about_readings(request: Request) -> list[str]:
 
     def listed(points: list[tuple[float, float, str]]) -> str:
         named = [
-            f"{quantity(y, y_unit, 10)} at {quantity(x, x_unit, 10)}"
-            + f" ({why[:200]})" * bool(why)
+            heading(f"{quantity(y, y_unit, 10)} at {quantity(x, x_unit, 10)}", why[:200])
             for x, y, why in points[:_MOST_NAMED]
         ]
-        return "; ".join(named) + f"; and {len(points) - len(named)} more" * (
-            points[_MOST_NAMED:] != []
-        )
+        if rest := len(points) - len(named):
+            named.append(f"and {rest} more")
+        return "; ".join(named)
 
     kept = "Kept in the results" + " and in the decision" * request.judged
     for rows, why in (
-        (taken.far, "although it is an outlier"),
+        (taken.outlier, "although it is an outlier"),
         (taken.unexplained, "since no reason was given for excluding it from the fit"),
     ):
         if rows.any():
@@ -116,8 +110,8 @@ def _about_readings(request: Request) -> list[str]:
         )
     if unread := len(taken.set_aside) - len(aside):
         found.append(f"Not used: {counted(unread, 'row')} of the source. See Excluded points.")
-    if not len(record.data) and (far := len(record.calibration.wild)):
-        found.append(f"The fit found {counted(far, 'outlier')}.")
+    if not len(record.data) and (outliers := len(record.calibration.wild)):
+        found.append(f"The fit found {counted(outliers, 'outlier')}.")
     if clipped := record.calibration.diagnostics.clipped:
         found.append(f"{clipped} readings are clipped at the limit of the item's output.")
     return found
@@ -239,16 +233,13 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
         noise = "The uncertainties stated with the readings, raised if the scatter is larger"
     if not fit.diagnostics.residual_dof:
         kind, noise = "B", "Only the stated uncertainties, since an exact fit shows no scatter"
+    if fit.diagnostics.uses_prior:
+        noise += ", pooled with that of earlier units"
+    misfit = "The error of the curve's shape, beyond the noise; 0 where none was found."
     lines = {
         "curve": (kind, "The covariance of the fitted curve."),
-        "noise": (
-            kind,
-            noise + ", pooled with that of earlier units" * fit.diagnostics.uses_prior + ".",
-        ),
-        "lack_of_fit": (
-            "A",
-            "The error of the curve's shape, beyond the noise; 0 where none was found.",
-        ),
+        "noise": (kind, f"{noise}."),
+        "lack_of_fit": ("A", misfit),
         "reference": ("", "Not given, and so left out."),
         "resolution": ("", "Not given. It is included only as a part of the scatter."),
         "hysteresis": ("", "Not evaluated: the fit does not separate rising and falling readings."),
@@ -265,11 +256,9 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
         lines["resolution"] = "B", f"{size} Its share of the scatter is counted only here."
     if fit.visit_std:
         lines["visit"] = "A", "The error that the readings at one set point share."
+    hysteresis = "Half the difference between rising and falling, and its uncertainty."
     known = {
-        DIRECTION: (
-            "hysteresis",
-            "Half the difference between rising and falling, and its uncertainty.",
-        ),
+        DIRECTION: ("hysteresis", hysteresis),
         TIME: ("drift", "The spread due to drift while measuring."),
     }
     fitted = [effect.name for effect in fit.effects]
@@ -303,13 +292,13 @@ def equations(request: Request) -> str:
     if any(DIRECTION in name for name, _ in text.equation(request.record)):
         said.append("In it, direction is 1 for rising and -1 for falling.")
     if request.record.calibration.is_classical:
+        also = " and the reference's stated standard uncertainty" if request.reference_std else ""
         said.append(
             "Each coefficient of the fitted formula is given ± its standard uncertainty, from the "
-            "fit"
-            + " and the reference's stated standard uncertainty" * bool(request.reference_std)
-            + "."
-            + " The other Type B lines are not part of it." * bool(request.lines)
+            f"fit{also}."
         )
+        if request.lines:
+            said.append("The other Type B lines are not part of it.")
     return " ".join(said)
 
 
@@ -329,9 +318,9 @@ def method(record: Record) -> str:
     said = [f"The curve is {how}. It is based on {rows} of this item."]
     if weights := fit.diagnostics.weights:
         said.append(f"They are weighted by {weights}.")
-    if far := len(fit.wild):
+    if outliers := len(fit.wild):
         fate = "It includes" if fit.diagnostics.wild_kept else "It leaves out"
-        said.append(f"{fate} {counted(far, 'outlier')}.")
+        said.append(f"{fate} {counted(outliers, 'outlier')}.")
     # Far, clipped and check readings are told of elsewhere.
     rest = replace(fit, check_scores=()).with_diagnostics(wild=(), suspects=(), clipped=0)
     return " ".join(said + replace(record, calibration=rest).notes)

@@ -10,7 +10,7 @@ from fewpoint.loop.single.feasibility import Feasibility
 from fewpoint.loop.single.session import Session
 from fewpoint.models.formulas.named import FORMULAS
 from fewpoint.models.variable import Variable
-from fewpoint.words import DIRECTION, TIME, quantity, written
+from fewpoint.words import DIRECTION, TIME, from_to, quantity, written
 
 
 def summary(record: Record) -> list[tuple[str, str]]:
@@ -20,22 +20,21 @@ def summary(record: Record) -> list[tuple[str, str]]:
 def figures(record: Record) -> list[tuple[str, str]]:
     fit, (x_unit, y_unit) = record.calibration, record.units
     band = fit.interval(fit.input.grid(201))
-    low, high = fit.range
     rows = [
         ("Model", f"{fit.model}: {fit.finding}" if fit.finding else fit.model),
-        ("Range", f"{quantity(low, digits=10)} to {quantity(high, x_unit, 10)}"),
+        ("Range", from_to(fit.range, x_unit)),
         ("Measurements", str(fit.rows)),
         ("Noise std", quantity(fit.noise_std, y_unit, 4)),
     ]
     if fit.visit_std > 0.3 * fit.noise_std:
         rows.append(("Visit std", quantity(fit.visit_std, y_unit)))
     if fit.misfit:
-        rows += [("Lack of fit", quantity(fit.lack_of_fit_std, y_unit))] * bool(fit.lack_of_fit_std)
+        if fit.lack_of_fit_std:
+            rows.append(("Lack of fit", quantity(fit.lack_of_fit_std, y_unit)))
         rows.append(("Residual std", quantity(fit.residual_std, y_unit, 4)))
     for name, turn in zip(("Readings wrap", "Inputs wrap"), fit.curve.periods, strict=True):
         if turn:
-            ends = (quantity(end, digits=10) for end in (turn.start + turn.length, turn.start))
-            rows.append((name, "from {} to {}".format(*ends)))
+            rows.append((name, f"from {from_to((turn.start + turn.length, turn.start))}"))
     if fit.reference_std:
         rows.append(("Reference std", quantity(fit.reference_std, x_unit)))
     if not (conditions := [c for c in fit.curve.model.conditions if c.name != TIME]):
@@ -54,7 +53,7 @@ def _widths(band: Interval, unit: str) -> str:
 
 
 def _compensation(record: Record, conditions: list[Variable]) -> list[tuple[str, str]]:
-    fit, data, unit = record.calibration, record.data, record.units[1]
+    fit, data, unit = record.calibration, record.fitted, record.units[1]
     names, x = " and ".join(c.name for c in conditions), fit.input.grid(600)
     rng = np.random.default_rng(0)
     given = {
@@ -67,17 +66,11 @@ def _compensation(record: Record, conditions: list[Variable]) -> list[tuple[str,
     ]
     for effect in fit.effects:
         if effect.matters and effect.span_coefficient and effect.name not in (DIRECTION, TIME):
-            zero, span = (
-                quantity(100 * c) for c in (effect.zero_coefficient, effect.span_coefficient)
-            )
-            rows.append(
-                (
-                    f"Per unit of {effect.name}",
-                    f"the zero changes by {zero}% of the span, and the span by {span}%",
-                )
-            )
-    varied = all(effect.levels != 1 for effect in fit.effects)
-    if varied and len(data := data.without(fit.diagnostics.left_out) if len(data) else data):
+            zero = quantity(100 * effect.zero_coefficient)
+            span = quantity(100 * effect.span_coefficient)
+            change = f"the zero changes by {zero}% of the span, and the span by {span}%"
+            rows.append((f"Per unit of {effect.name}", change))
+    if len(data) and all(effect.levels != 1 for effect in fit.effects):
         before, after = (
             quantity(np.abs(fit.residuals(data.x, data.y, c)).max(), unit)
             for c in (None, data.conditions)
@@ -86,13 +79,14 @@ def _compensation(record: Record, conditions: list[Variable]) -> list[tuple[str,
     return rows
 
 
-def equation(record: Record) -> list[tuple[str, str]]:
-    """The model's own, if it has one."""
+def equation(record: Record, stds: dict[str, float] | None = None) -> list[tuple[str, str]]:
+    """The model's own, if it has one. `stds` replace those of the fit's parameters."""
     if not (fit := record.calibration).is_classical:
         needs = "not shown: it needs an input in °C, °F or K, and a reading in Ω or kΩ"
         return [(FORMULAS[EQUATIONS[fit.model]].title, needs)] if fit.model in EQUATIONS else []
     # Terms cancel one another, so they need far more digits than their stds suggest.
-    values, stds = {n: f"{value:.12g}" for n, value in fit.parameters.items()}, fit.parameter_std
+    values = {name: f"{value:.12g}" for name, value in fit.parameters.items()}
+    stds = stds or fit.parameter_std
     rows = [(n, f"{v} ± {stds[n]:.4g}" if stds[n] else f"{v}, fixed") for n, v in values.items()]
     if formula := fit.formula:
         rows = [(formula.title or "Formula", formula.equation), *rows]
@@ -113,9 +107,9 @@ class Outlook:
         if not session.has_fit or session.ledger.frozen_at is not None or not session.measurements:
             return ""
         forecast = messages.forecast(session.forecast(), session.batch) if session.forecasts else ""
-        forecast, self._forecast = "" if forecast == self._forecast else forecast, forecast
+        repeated, self._forecast = forecast == self._forecast, forecast
         news = "" if session.goal.kind == "tier" else self._news(session.feasibility())
-        return f"{news} {forecast}".strip()
+        return news if repeated else f"{news} {forecast}".strip()
 
     def _news(self, prospect: Feasibility) -> str:
         if prospect.verdict == self._said or (self._said and prospect.verdict == "undecided"):

@@ -5,17 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from fewpoint.calibration.axes import AxesCalibration
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.errors import InputError, MissingFunctionError
 from fewpoint.files.results import conversion, schema, version1
-from fewpoint.files.results.axes import SeveralAxes, axes_from, encode_axes
 from fewpoint.files.results.conversion import Functions
-from fewpoint.files.results.records import Record, record_of
+from fewpoint.files.results.records import Record, SeveralAxes, calibration_of, record_of
 from fewpoint.files.runs.run import Run, open_run
-from fewpoint.files.writing import PathLike, is_run, protect, write_file
+from fewpoint.files.writing import PathLike, is_run, protect, read_file, write_file
 from fewpoint.fit.prior import Prior
 from fewpoint.loop.single.session import Session
 
@@ -38,15 +36,18 @@ def save(
         >>> load("cal.json").model
         'poly:1'
     """
+    write_saved(encode(result), path)
+
+
+def encode(result: Calibration | Session | Run | Record | Prior | SeveralAxes) -> bytes:
+    stored: object
     if isinstance(result, SeveralAxes):
-        return write_saved(encode_axes(result), path)
-    write_saved(encode(result if isinstance(result, Prior) else record_of(result)), path)
-
-
-def encode(content: Record | Prior) -> bytes:
-    is_prior = isinstance(content, Prior)
-    stored: Any = conversion.stored_prior if is_prior else conversion.stored_record
-    return msgspec.json.encode(stored(content), enc_hook=np.generic.item)
+        stored = conversion.stored_axes(calibration_of(result))
+    elif isinstance(result, Prior):
+        stored = conversion.stored_prior(result)
+    else:
+        stored = conversion.stored_record(record_of(result))
+    return msgspec.json.encode(stored, enc_hook=lambda array: array.tolist())
 
 
 def write_saved(encoded: bytes, path: PathLike) -> None:
@@ -76,7 +77,7 @@ def load(path: PathLike, functions: Functions = ()) -> Calibration | AxesCalibra
         >>> print(f"{load('cal.json').invert(2.0).value:.1f}")
         2.0
     """
-    found = _read(path, functions)
+    found = load_any(path, functions)
     return found.calibration if isinstance(found, Record) else found
 
 
@@ -87,13 +88,13 @@ def load_record(path: PathLike, functions: Functions = ()) -> Record:
 
 
 def load_fitted(path: PathLike, functions: Functions = ()) -> Record | AxesCalibration:
-    if isinstance(found := _read(path, functions), Prior):
+    if isinstance(found := load_any(path, functions), Prior):
         raise InputError(f"{path} is a prior. Give a calibration or a run.")
     return found
 
 
 def load_prior(path: PathLike) -> Prior:
-    if not isinstance(found := _read(path, ()), Prior):
+    if not isinstance(found := load_any(path), Prior):
         raise InputError(
             f"{path} is a calibration. Learn a prior from several with `fewpoint prior`."
         )
@@ -109,14 +110,11 @@ def learn_prior(paths: Iterable[PathLike]) -> Prior:
     return Prior.learn((load_record(path).calibration for path in files), list(map(str, files)))
 
 
-def _read(path: PathLike, functions: Functions) -> Record | AxesCalibration | Prior:
+def load_any(path: PathLike, functions: Functions = ()) -> Record | AxesCalibration | Prior:
     if is_run(path):
         run = open_run(path, functions)
         return record_of(run) if isinstance(run, Run) else run.calibration
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    content = read_file(path)
     try:
         saved = msgspec.json.decode(content, type=dict[str, Any])
         if (version := saved["version"]) <= schema.VERSION or saved["format"] not in _FORMATS:
@@ -137,7 +135,7 @@ def _read(path: PathLike, functions: Functions) -> Record | AxesCalibration | Pr
 
 def _converted(saved: dict[str, Any], functions: Functions) -> Record | AxesCalibration | Prior:
     if saved["format"] == schema.AXES:
-        return axes_from(saved)
+        return conversion.axes_from(saved)
     if saved["format"] == schema.PRIOR:
         return conversion.prior_from(saved)
     current = version1.migrated(saved) if saved["version"] == 1 else saved

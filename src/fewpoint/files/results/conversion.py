@@ -11,6 +11,7 @@ from msgspec.structs import asdict, astuple
 from msgspec.structs import replace as replace_fields
 
 from fewpoint import checks
+from fewpoint.calibration.axes import AxesCalibration
 from fewpoint.calibration.budget import Errors
 from fewpoint.calibration.calibration import Assessment, Calibration
 from fewpoint.calibration.curve import Curve, Detail
@@ -47,6 +48,7 @@ def stored_record(record: Record) -> schema.Calibration:
     if math.isnan(errors.dof + errors.noise_std + found.residual_std):
         raise ValueError("A figure of this calibration is not a number.")
     effects = [schema.Effect(_text(e.name), *[*vars(e).values()][1:]) for e in found.effects]
+    root = _finite(curve.covariance_root).astype("<f8", copy=False)
     return schema.Calibration(
         format="fewpoint-calibration",
         version=schema.VERSION,
@@ -62,7 +64,7 @@ def stored_record(record: Record) -> schema.Calibration:
             _text(fit.reading_name), _text(fit.reading_unit), _pair(curve.periods.reading)
         ),
         model=_stored_model(fit.model, curve),
-        posterior=schema.Posterior(_listed(curve.weights), _packed(curve.covariance_root)),
+        posterior=schema.Posterior(_listed(curve.weights), root.tobytes()),
         errors=schema.Errors(
             noise=_stored_profile(errors.noise),
             noise_std=errors.noise_std,
@@ -108,16 +110,14 @@ def record_from(saved: schema.Calibration, functions: Functions) -> Record:
         saved.input.unit,
         saved.input.shift,
     )
-    profiles = (errors.rounding, errors.visit, errors.lack_of_fit)
-    rounding, visit, lack_of_fit = map(_profile, profiles)
     assessment = Assessment(
         Errors(
             noise=_profile(errors.noise),
             noise_std=errors.noise_std,
             dof=_or_infinite(errors.dof),
-            rounding=rounding,
-            visit=visit,
-            lack_of_fit=lack_of_fit,
+            rounding=_profile(errors.rounding),
+            visit=_profile(errors.visit),
+            lack_of_fit=_profile(errors.lack_of_fit),
             conditions={name: _profile(spread) for name, spread in errors.conditions.items()},
         ),
         replace(
@@ -198,10 +198,8 @@ def _curve(saved: schema.Calibration, input: Variable, functions: Functions) -> 
             *(turn and Period(checks.positive(turn[0], "A period"), turn[1]) for turn in turns)
         ),
     )
-    ends, given = (
-        np.array(input.span),
-        {c.name: np.array(c.range) for c in model.surface.conditions} if model.surface else {},
-    )
+    ends = np.array(input.span)
+    given = {c.name: np.array(c.range) for c in model.surface.conditions} if model.surface else {}
     checks.finite(curve.mean(ends, given) + curve.std(ends, given), "The curve")
     return curve
 
@@ -272,6 +270,18 @@ def basis_from(saved: dict[str, Any], functions: Functions) -> bases.Basis:
     return bases.Custom(function_named(fields["name"], functions))
 
 
+def stored_axes(fit: AxesCalibration) -> dict[str, Any]:
+    """Its own fields."""
+    own = {name: getattr(fit, name) for name in fit.__dataclass_fields__}
+    return {"format": schema.AXES, "version": schema.VERSION, **own}
+
+
+def axes_from(saved: dict[str, Any]) -> AxesCalibration:
+    return msgspec.convert(
+        saved, AxesCalibration, dec_hook=lambda _, values: checks.finite(values, "an array")
+    )
+
+
 def stored_prior(prior: Prior) -> schema.Prior:
     fields = {k: _listed(v) if isinstance(v, np.ndarray) else v for k, v in vars(prior).items()}
     return schema.Prior(format="fewpoint-prior", version=schema.VERSION, **fields)
@@ -314,10 +324,6 @@ def _profile(saved: schema.Profile) -> Profile:
 
 def _listed(values: Array) -> Any:
     return _finite(values).tolist()
-
-
-def _packed(values: Array) -> bytes:
-    return _finite(values).astype("<f8", copy=False).tobytes()
 
 
 def _finite(values: Array) -> Array:

@@ -5,17 +5,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fewpoint.calibration.axes import AxesCalibration
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
-from fewpoint.files.runs.run import Run
+from fewpoint.files.runs.axes import AxesRun
+from fewpoint.files.runs.run import Run, as_recorded
 from fewpoint.fit.dataset import Dataset
+from fewpoint.loop.axes.session import AxesSession
 from fewpoint.loop.single import messages
 from fewpoint.loop.single.ledger import Measurement, to_data
 from fewpoint.loop.single.session import Session
 from fewpoint.loop.steps import Iteration, Outcome
 from fewpoint.words import DIRECTION, TIME, quantity
 
+SeveralAxes = AxesCalibration | AxesSession | AxesRun
 _NO_ROWS = to_data([])
 
 
@@ -58,6 +62,11 @@ class Record:
         return replace(self, calibration=self.calibration.labelled(names, units))
 
     @property
+    def fitted(self) -> Dataset:
+        """The rows that the curve rests on: without outliers and excluded ones."""
+        return self.data.without(self.calibration.diagnostics.left_out if len(self.data) else ())
+
+    @property
     def missed_goal(self) -> bool:
         as_asked = self.goal_is_floor and self.outcome is Outcome.NOISE_FLOOR_HIT
         return not as_asked and self.outcome not in (None, Outcome.PRECISION_MET)
@@ -83,9 +92,8 @@ def record_of(source: Calibration | Session | Run | Record) -> Record:
     if isinstance(source, Calibration):
         return Record(source)
     if isinstance(source, Run):
-        return replace(record_of(source.session), measured=_ends(source.times)).labelled(
-            source.names
-        )
+        record, times = record_of(source.session).labelled(source.names), source.times
+        return replace(record, measured=(min(times), max(times)) if times else ())
     if not isinstance(source, Session):
         raise InputError(
             f"A {type(source).__name__} is not a calibration. Give a calibration, session or run."
@@ -117,6 +125,10 @@ def record_of(source: Calibration | Session | Run | Record) -> Record:
     )
 
 
+def calibration_of(source: SeveralAxes) -> AxesCalibration:
+    return source if isinstance(source, AxesCalibration) else source.calibration
+
+
 def _amendments(measurements: Sequence[Measurement]) -> Iterator[str]:
     def values(m: Measurement) -> str:
         further = {"y_std": m.y_std, "x_std": m.x_std, **m.conditions}
@@ -124,15 +136,8 @@ def _amendments(measurements: Sequence[Measurement]) -> Iterator[str]:
         return f"{quantity(m.y, digits=10)} at {quantity(m.x, digits=10)}{rest}"
 
     for number, now in enumerate(measurements, start=1):
-        first = now
-        while first.was:
-            first = first.was
-        if first is not now:
+        if now.was:
             yield (
-                f"Measurement {number} was recorded as {values(first)}, "
+                f"Measurement {number} was recorded as {values(as_recorded(now))}, "
                 f"and amended to {values(now)}."
             )
-
-
-def _ends(times: Sequence[str]) -> tuple[str, ...]:
-    return (min(times), max(times)) if times else ()

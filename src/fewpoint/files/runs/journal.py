@@ -1,11 +1,12 @@
-"""An append-only table of events in one SQLite file."""
+"""An append-only table of events in one SQLite file, and what any run does with it."""
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import RLock
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -85,14 +86,6 @@ class Journal:
                 )
             yield
 
-    def catch_up(self, apply: Callable[[Event], None]) -> None:
-        """Give each unread event to `apply`. One that it cannot make sense of is damaged."""
-        for event in self.unread():
-            try:
-                apply(event)
-            except (msgspec.ValidationError, LookupError, TypeError) as error:
-                raise self.refusal(f"holds a damaged event ({error})") from None
-
     def unread(self) -> Iterator[Event]:
         """The events not given before. One counts as given when the next is asked for."""
         last, its_checksum = self._last_read
@@ -138,6 +131,45 @@ class Journal:
                 f"{self.path} cannot be used: {error}. Nothing was recorded, and all that it held "
                 f"is kept. {_REMEDIES[code]}"
             ) from None
+
+
+class StoredRun:
+    """Only stored events change its state, so a failed write cannot."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._journal, self._lock = Journal(path), RLock()
+        self.times: list[str] = []  # of each measurement, in ISO 8601
+        self.failures: list[tuple[str, str]] = []  # when an instrument failed, and how
+        self.settings: dict[str, Any]
+        with self._current():
+            if not hasattr(self, "settings"):
+                raise self._journal.refusal("is damaged: it holds no settings")
+
+    def note_failure(self, reason: str) -> None:
+        self._store("failed", {"reason": reason})
+
+    def _store(self, kind: str, details: dict[str, Any]) -> None:
+        with self._current(write=True):
+            self._journal.append(kind, details)
+
+    @contextmanager
+    def _current(self, write: bool = False) -> Iterator[None]:
+        """A transaction, in which the run has caught up with the file."""
+        with self._lock, self._journal.transaction(write):
+            for event in self._journal.unread():
+                try:
+                    self._apply(event)
+                except (msgspec.ValidationError, LookupError, TypeError) as error:
+                    raise self._journal.refusal(f"holds a damaged event ({error})") from None
+            yield
+
+    def _apply(self, event: Event) -> None:
+        """Each kind of run applies its own events, and passes the rest on to here."""
+        if event.kind != "failed":
+            raise self._journal.refusal(
+                f"holds an event, {event.kind!r}, from a newer Fewpoint", "Upgrade Fewpoint."
+            )
+        self.failures.append((event.time, event.details["reason"]))
 
 
 def _checksum(time: str, kind: str, details: str) -> int:

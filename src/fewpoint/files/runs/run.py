@@ -1,9 +1,7 @@
 """A session stored as events, from which everything else is derived."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
@@ -11,7 +9,7 @@ import numpy as np
 
 from fewpoint.checks import Span
 from fewpoint.errors import InputError
-from fewpoint.files.runs.journal import Event, Journal
+from fewpoint.files.runs.journal import Event, Journal, StoredRun
 from fewpoint.files.writing import PathLike
 from fewpoint.loop.single.changes import Change
 from fewpoint.loop.single.ledger import Ledger, Measurement
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
     from fewpoint.loop.single.session import Session
 
 CREATED_FOR_AXES = "created for axes"
-_NEAR_PLAN = 0.1  # of the range: a measurement farther from the planned point abandons the batch
+FARTHEST_MISS = 0.1  # of the range: an input farther from the one asked for is another point
 _ABANDON_THE_BATCH = ("excluded", "undone", "kept", "frozen", "amended", "restored", "changed")
 
 
@@ -34,7 +32,7 @@ class _HasAxesError(InputError):
     """The run is an `AxesRun`."""
 
 
-class Run:
+class Run(StoredRun):
     """A `Session` on disk. Any number of processes and threads may write to it at once.
 
     Recording a measurement fits nothing and loads no SciPy.
@@ -51,16 +49,11 @@ class Run:
     """
 
     def __init__(self, path: PathLike, functions: "Functions" = ()) -> None:
-        self._journal, self._functions = Journal(path), list(functions)
-        self._lock = RLock()
+        self._functions = list(functions)
         self._batch: list[Recommendation] = []
         self._session: Session | None = None
-        self.times: list[str] = []  # of each measurement, in ISO 8601
-        self.failures: list[tuple[str, str]] = []  # when an instrument failed, and how
         self.changes: list[tuple[str, dict[str, Any]]] = []  # when, and the event's details
-        with self._current():
-            if not hasattr(self, "settings"):
-                raise self._journal.refusal("is damaged: it holds no settings")
+        super().__init__(path)
 
     @classmethod
     def create(
@@ -223,9 +216,6 @@ class Run:
         """Store the points about to be measured, in their order, for `unfinished`."""
         self._store("planned", {"points": [asdict(point) for point in points]})
 
-    def note_failure(self, reason: str) -> None:
-        self._store("failed", {"reason": reason})
-
     @property
     def unfinished(self) -> tuple[Recommendation, ...]:
         """What remains of the last batch, unless the run has since taken another course."""
@@ -280,17 +270,6 @@ class Run:
         session.ledger = ledger
         return session
 
-    @contextmanager
-    def _current(self, write: bool = False) -> Iterator[None]:
-        """Catch up with the file. Only stored events change `ledger`, so a failed write cannot."""
-        with self._lock, self._journal.transaction(write):
-            self._journal.catch_up(self._apply)
-            yield
-
-    def _store(self, kind: str, details: dict[str, Any]) -> None:
-        with self._current(write=True):
-            self._journal.append(kind, details)
-
     def _apply(self, event: Event) -> None:
         time, kind, details = event
         if kind == CREATED_FOR_AXES:
@@ -303,7 +282,7 @@ class Run:
             self._batch = []
         match kind:
             case "created":
-                self.settings: dict[str, Any] = details["settings"]
+                self.settings = details["settings"]
                 self.names: tuple[str, str] = tuple(details["names"])
                 self.ledger = Ledger.of(self.settings)
             case "changed":
@@ -318,7 +297,7 @@ class Run:
                 if self._batch:
                     low, high = self.ledger.range
                     miss = abs(details["x"] - self._batch[0].input_value) / (high - low)
-                    self._batch = self._batch[1:] if miss <= _NEAR_PLAN else []
+                    self._batch = self._batch[1:] if miss <= FARTHEST_MISS else []
             case "excluded" | "undone":
                 self.ledger.exclude(details["number"], details.get("reason", "undone"))
             case "kept":
@@ -333,12 +312,8 @@ class Run:
                 self.ledger.note(Iteration(**details))
             case "planned":
                 self._batch = [Recommendation(**point) for point in details["points"]]
-            case "failed":
-                self.failures.append((time, details["reason"]))
             case _:
-                raise self._journal.refusal(
-                    f"holds an event, {kind!r}, from a newer Fewpoint", "Upgrade Fewpoint."
-                )
+                super()._apply(event)
 
 
 def open_run(path: PathLike, functions: "Functions" = ()) -> "Run | AxesRun":
@@ -387,11 +362,16 @@ def _converted(m: Measurement, to_x: Conversion, to_y: Conversion) -> Measuremen
     )
 
 
-def _identity(measurement: Measurement, time: str) -> tuple[float, float, str]:
-    """What no amendment alters."""
+def as_recorded(measurement: Measurement) -> Measurement:
+    """Before any amendment."""
     while measurement.was:
         measurement = measurement.was
-    return measurement.x, measurement.y, time
+    return measurement
+
+
+def _identity(measurement: Measurement, time: str) -> tuple[float, float, str]:
+    first = as_recorded(measurement)
+    return first.x, first.y, time
 
 
 def _stated(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,7 @@
 """A run's measurements as CSV."""
 
-import csv
-import io
-
 from fewpoint.files.runs.run import Run
-from fewpoint.files.writing import PathLike, protect, write_file
+from fewpoint.files.writing import PathLike, csv_text, protect, write_file
 from fewpoint.loop.single import remarks
 from fewpoint.words import heading, inert
 
@@ -27,7 +24,6 @@ def write_measurements(run: Run, path: PathLike) -> None:
         counted, left_out = (None, m.y) if m.left_out else (m.y, None)
         further = [*(getattr(m, name) for name in stds), *map(m.conditions.get, conditions)]
         rows.append([m.x, counted, *further, i + 1, run.times[i], left_out, said[i]])
-    text = io.StringIO()
-    csv.writer(text).writerows(map(inert, row) for row in rows)
+    text = csv_text(map(inert, row) for row in rows)
     # With the byte-order mark, spreadsheets read units such as °C correctly.
-    write_file(path, text.getvalue().encode("utf-8-sig", "replace"))
+    write_file(path, text.encode("utf-8-sig", "replace"))

@@ -63,11 +63,8 @@ def fit_table(
     excluded = np.flatnonzero(np.isin(chosen.lines, exclude))
     if "y" in chosen.scales and options.get("resolution") is None:
         options["resolution"] = _hidden_step(chosen)
-    fit = Fit(
-        data,
-        Specification.checked(units=units, conditions=data.conditions, **options),
-        exclude=excluded,
-    )
+    wanted = Specification.checked(units=units, conditions=data.conditions, **options)
+    fit = Fit(data, wanted, exclude=excluded)
     return record_for(fit.calibration, chosen, data, source).labelled(units=units)
 
 

@@ -40,7 +40,7 @@ class Grid:
         kinds, values, powers = self.kinds[:, at], self.values[:, at], self.powers[:, at]
         return kinds.take(rows), values.take(rows), powers.take(rows)
 
-    def substance(self) -> int:
+    def likeness_to_table(self) -> int:
         """2 for several rows of several numbers, 1 for any number at all, else 0."""
         numbers = (self.kinds >= Kind.WHOLE).sum(axis=1)
         return int(numbers.any()) + int((numbers > 1).sum() > 1)

@@ -31,7 +31,7 @@ _RULE = re.compile(r"[\s,;|:+#]*[-=_][-=_\s,;|:+]*")
 @dataclass(frozen=True)
 class Layout:
     header: Header
-    rows: Indices  # the rows of data, sound or not
+    rows: Indices  # the rows of data, complete or not
     rejected: dict[int, str]  # rows in or near the table that are no data, each with the reason
     side_labels: dict[int, str]  # of a smaller table that stands beside it
 
@@ -50,27 +50,27 @@ def find_layout(grid: Grid, source: str) -> Layout:
     numbers = (core >= Kind.WHOLE).sum(axis=1, dtype=np.int32)
     words = (core == Kind.TEXT).sum(axis=1, dtype=np.int32)
     least = min(2, core.shape[1])
-    sound = (core[:, 0] >= Kind.WHOLE) & (numbers >= least) & (numbers >= words)
+    complete = (core[:, 0] >= Kind.WHOLE) & (numbers >= least) & (numbers >= words)
     # Beyond the columns, a header's words may also lie to the side: "# x y".
-    wordy = np.flatnonzero((numbers == 0) & (kinds == Kind.TEXT).any(axis=1))
+    text_rows = np.flatnonzero((numbers == 0) & (kinds == Kind.TEXT).any(axis=1))
 
-    tables = _tables(grid, np.flatnonzero(sound), wordy, filled, numeric)
+    tables = _tables(grid, np.flatnonzero(complete), text_rows, filled, numeric)
     header, body, limit = _longest(tables, source)
     # Faulty rows at either end belong to the table too, so that they are reported.
-    nearly_sound = core.max(axis=1) >= Kind.MISSING
+    nearly_complete = core.max(axis=1) >= Kind.MISSING
     first = header.last + 1 if header else body[0]
-    while not header and first > 0 and nearly_sound[first - 1]:
+    while not header and first > 0 and nearly_complete[first - 1]:
         first -= 1
     while not filled[first] or _RULE.fullmatch(grid.line(first)):
         first += 1
     below = slice(body[-1] + 1, limit)
-    last = body[-1] + np.argmin(np.append(nearly_sound[below] | (words[below] >= least), False))
+    last = body[-1] + np.argmin(np.append(nearly_complete[below] | (words[below] >= least), False))
     inside = np.zeros(len(kinds), bool)
     inside[first : last + 1] = filled[first : last + 1]
 
     header = header or Header(first, first)
     rejected = _misshapen(grid, inside, typical, header) | _remarks(grid, inside, typical, body[-1])
-    stray = sound.copy()
+    stray = complete.copy()
     stray[last:] |= (core[last:, 0] >= Kind.WHOLE) | (numbers[last:] == core.shape[1])
     stray[header.first : last + 1] = False
     rejected |= _all_for(stray, "it lies outside the table") | numbering
@@ -80,19 +80,21 @@ def find_layout(grid: Grid, source: str) -> Layout:
     return Layout(header, np.flatnonzero(inside), rejected, side_labels(grid, numeric))
 
 
-# A header, the sound rows below it, and the row at which the next table begins.
+# A header, the complete rows below it, and the row at which the next table begins.
 _Part = tuple[Header | None, Indices, int | None]
 
 
-def _tables(grid: Grid, sound: Indices, wordy: Indices, filled: Mask, core: Indices) -> list[_Part]:
-    """Cut the sound rows wherever a new header stands between two of them."""
-    # Each run of wordy rows, by the place in `sound` of the row that follows it.
-    followers, starts = np.unique(np.searchsorted(sound, wordy), return_index=True)
-    above = dict(zip(followers.tolist(), np.split(wordy, starts)[1:], strict=True))
-    above.pop(len(sound), None)
-    headers, cuts = [find_header(grid, above.pop(0, wordy[:0]), sound[0], core)], [0]
+def _tables(
+    grid: Grid, complete: Indices, text_rows: Indices, filled: Mask, core: Indices
+) -> list[_Part]:
+    """Cut the complete rows wherever a new header stands between two of them."""
+    # Each run of text rows, by the place in `complete` of the row that follows it.
+    followers, starts = np.unique(np.searchsorted(complete, text_rows), return_index=True)
+    above = dict(zip(followers.tolist(), np.split(text_rows, starts)[1:], strict=True))
+    above.pop(len(complete), None)
+    headers, cuts = [find_header(grid, above.pop(0, text_rows[:0]), complete[0], core)], [0]
     for at, candidates in above.items():
-        header = find_header(grid, candidates, sound[at], core)
+        header = find_header(grid, candidates, complete[at], core)
         if header is None or len(set(header.labels.values())) < min(2, len(header.labels)):
             continue
         previous = headers[-1]
@@ -100,14 +102,14 @@ def _tables(grid: Grid, sound: Indices, wordy: Indices, filled: Mask, core: Indi
             continue
         # With none of these signs, two words such as "bath refilled" are a remark.
         if (
-            not filled[sound[at - 1] : header.first].all()
+            not filled[complete[at - 1] : header.first].all()
             or at - cuts[-1] < (2 if previous else 4)
             or header.units
             or any(name_and_unit(label)[1] for label in header.labels.values())
         ):
             headers.append(header)
             cuts.append(at)
-    bodies = [sound[start:stop] for start, stop in pairwise([*cuts, None])]
+    bodies = [complete[start:stop] for start, stop in pairwise([*cuts, None])]
     limits = [header.first if header else None for header in [*headers[1:], None]]
     return list(zip(headers, bodies, limits, strict=True))
 
@@ -138,12 +140,12 @@ def _misshapen(grid: Grid, inside: Mask, typical: Kinds, header: Header) -> dict
     return reasons
 
 
-def _remarks(grid: Grid, inside: Mask, typical: Kinds, last_sound: int) -> dict[int, str]:
+def _remarks(grid: Grid, inside: Mask, typical: Kinds, last_complete: int) -> dict[int, str]:
     """Rows of words, rows commented out, and means and totals."""
     only_words = grid.kinds.max(axis=1) <= Kind.TEXT
     # Where every row starts with a word, such as a time, look only where totals stand.
     near_end = np.zeros_like(inside)
-    near_end[max(last_sound - 9, 0) :] = True
+    near_end[max(last_complete - 9, 0) :] = True
     blank_so_far, reasons = inside.copy(), {}
     for column, kinds in enumerate(grid.kinds.T):
         leading = blank_so_far & (kinds == Kind.TEXT)
@@ -159,7 +161,7 @@ def _remarks(grid: Grid, inside: Mask, typical: Kinds, last_sound: int) -> dict[
                 reasons[row] = "it is commented out"
             elif _SERIAL.fullmatch(word):
                 continue
-            elif _SUMMARY.match(word) or (row > last_sound and typical[column] == Kind.WHOLE):
+            elif _SUMMARY.match(word) or (row > last_complete and typical[column] == Kind.WHOLE):
                 reasons[row] = f"it starts with {word[:40]!r}"
         if not blank_so_far.any():
             break

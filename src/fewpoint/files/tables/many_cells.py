@@ -80,25 +80,27 @@ def _parse_pieces(text: bytes, starts: Indices, lengths: Indices, width: int) ->
     digits = cells - ord("0")
     digits *= digits < 10
     distinct, which = _distinct(cells - digits)
-    found = list(zip(*map(_shape, _strings(distinct).tolist()), strict=True))
-    kinds, has_unit, is_plain, powers = np.array(found[:4], np.int8).take(which, axis=1)
+    *by_shape, exponent_ends, place_values = zip(
+        *map(_shape, _strings(distinct).tolist()), strict=True
+    )
+    kinds, has_unit, is_plain, powers = np.array(by_shape, np.int8).take(which, axis=1)
     others = np.flatnonzero(is_plain == 0)
-    ornate = others[kinds[others] >= Kind.WHOLE]  # 1 200, (10) or 2.5 mV
-    each = [parse(cell.decode()) for cell in _strings(cells)[ornate].tolist()]
+    formatted = others[kinds[others] >= Kind.WHOLE]  # 1 200, (10) or 2.5 mV
+    each = [parse(cell.decode()) for cell in _strings(cells)[formatted].tolist()]
 
     _strings(cells)[others] = b"1"  # quicker than taking the plain numbers out
     if ord(",") in distinct:
         cells += (cells == ord(",")) * np.uint8(ord(".") - ord(","))
     values = _floats(cells) if len(others) < len(cells) else np.empty(len(cells))
     values[others] = np.nan
-    if any(found[4]):  # an exponent moves the last digit
-        ends = np.take(found[4], which) + np.arange(0, cells.size, width)
-        worths = np.array(found[5], np.int16).T.take(which, axis=1)
+    if any(exponent_ends):  # an exponent moves the last digit
+        ends = np.take(exponent_ends, which) + np.arange(0, cells.size, width)
+        worths = np.array(place_values, np.int16).T.take(which, axis=1)
         power = powers + sum(digits.take(ends - back) * worths[back] for back in range(3))
         powers = power.astype(np.int8)
         powers[np.abs(power) > MAX_POWER] = NO_POWER
     if each:
-        _, values[ornate], _, powers[ornate] = zip(*each, strict=True)
+        _, values[formatted], _, powers[formatted] = zip(*each, strict=True)
     return kinds.view(np.uint8), values, has_unit.view(bool), powers
 
 
@@ -114,17 +116,17 @@ def _shape(text: bytes) -> _Shape:
 
 def _distinct(rows: Bytes) -> tuple[Bytes, Indices]:
     """As `np.unique(rows, axis=0, return_inverse=True)`, but by hashing instead of sorting."""
-    words, everyone = rows.view(np.uint64), np.arange(len(rows))
+    words, positions = rows.view(np.uint64), np.arange(len(rows))
     mixed = np.zeros(len(rows), np.uint64)
     for word in words.T:
         mixed = (mixed + word) * _MIXER
     slots = (mixed >> 48).view(np.int64)
     table = np.empty(1 << 16, np.intp)
-    table[slots] = everyone
+    table[slots] = positions
     like = table.take(slots)
     # A row that shares its slot with a different row stands for itself.
     clashes = np.flatnonzero(words != words.take(like, axis=0)) // words.shape[1]
     like[clashes] = clashes
-    kept = np.flatnonzero(like == everyone)
-    everyone[kept] = np.arange(len(kept))
-    return rows[kept], everyone.take(like)
+    kept = np.flatnonzero(like == positions)
+    positions[kept] = np.arange(len(kept))
+    return rows[kept], positions.take(like)

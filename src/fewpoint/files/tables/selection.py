@@ -53,10 +53,10 @@ class Selection:
         """
         columns, scales, said = dict(self.columns), dict(self.scales), list(self.conversions)
         for side, unit, name in zip("xy", units, names, strict=True):
-            for role in (side, f"{side}_std") if side in columns else ():
-                if (column := self.columns.get(role)) is None:
+            for role in (side, f"{side}_std"):
+                if side not in columns or role not in columns:
                     continue
-                main = self.columns[side]
+                column, main = self.columns[role], self.columns[side]
                 difference = role != side or names_a_difference(main.name, name)
                 given, wanted = column.unit or main.unit, unit or main.unit
                 to_wanted = require_conversion(

@@ -19,8 +19,14 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 class Workbook:
     def __init__(self, content: bytes, source: str) -> None:
-        from python_calamine import CalamineError, CalamineWorkbook
-
+        try:
+            from python_calamine import CalamineError, CalamineWorkbook
+        except ImportError as error:
+            raise InputError(
+                f"{source} is a workbook, and the package that reads it cannot be loaded "
+                f"({error}). Save the table as CSV, or run: pip install --force-reinstall "
+                "python-calamine"
+            ) from None
         self._content, self._source = content, source
         try:
             self._book = CalamineWorkbook.from_filelike(BytesIO(content))
@@ -39,10 +45,10 @@ class Workbook:
             return self.names[found[0]], self._grid(self.names[found[0]])
         # A cover sheet may hold a number or two; it competes only with sheets that hold no more.
         grids = {name: self._grid(name) for name in self.names}
-        substance = {name: grid.substance() for name, grid in grids.items()}
-        if not (best := max(substance.values(), default=0)):
+        ranks = {name: grid.likeness_to_table() for name, grid in grids.items()}
+        if not (best := max(ranks.values(), default=0)):
             raise InputError(f"{self._source} holds no rows of numbers.")
-        names = [name for name in grids if substance[name] == best]
+        names = [name for name in grids if ranks[name] == best]
         if len(names) > 1:
             raise InputError(
                 f"{self._source} has numbers on several sheets: {self._listed(names)}. "

@@ -6,9 +6,9 @@ openpyxl does, and it keeps no empty cells. It is far slower, so it reads only f
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from io import BytesIO
+from itertools import chain
 from typing import Any
 from zipfile import ZipFile
 
@@ -17,6 +17,7 @@ _NO_VALUE = re.compile(rb"</f>\s*(?:<v ?/>|<v></v>)?\s*</c>")
 _CORNER = re.compile(rb'(?:<dimension ref="(?:\w+:)?|<c r=")([A-Z]{1,3})(\d+)"')
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # 0"%" shows the sign, but does not scale
 _FAR_ROWS, _FAR_COLUMNS = 1000, 100
+_Place = tuple[int, int]  # row and column, from 0
 
 
 class Percentage(str):
@@ -57,35 +58,36 @@ def _column_number(letters: bytes) -> int:
 
 def rows_as_shown(content: bytes, sheet: str) -> list[list[object]]:
     """Rows of equal length, with "" for an empty cell, and without stray far cells."""
-    cells: dict[tuple[int, int], object] = {}
     with warnings.catch_warnings(action="ignore"):  # of features that openpyxl could not save
-        for stored, written in zip(
-            _cells(content, sheet, True), _cells(content, sheet, False), strict=True
-        ):
-            if (shown := _shown(stored, written)) is not None:
-                cells[stored.row - 1, stored.column - 1] = shown
+        found, has_formulas = _cells(content, sheet, stored_values=False)
+        if has_formulas:  # one with no stored value stays as it is written
+            found |= _cells(content, sheet, stored_values=True)[0]
+    cells = {place: value for place, value in found.items() if value is not None}
     height = _extent(Counter(row for row, _ in cells), _FAR_ROWS)
     width = _extent(Counter(column for row, column in cells if row < height), _FAR_COLUMNS)
     return [[cells.get((row, column), "") for column in range(width)] for row in range(height)]
 
 
-def _cells(content: bytes, name: str, values: bool) -> Iterator[Any]:
+def _cells(content: bytes, name: str, stored_values: bool) -> tuple[dict[_Place, object], bool]:
+    """Those that are filled, and whether any is a formula."""
     from openpyxl import load_workbook
 
-    with closing(load_workbook(BytesIO(content), read_only=True, data_only=values)) as book:
+    cell: Any
+    cells, has_formulas = {}, False
+    with closing(load_workbook(BytesIO(content), read_only=True, data_only=stored_values)) as book:
         if hasattr(sheet := book[name], "iter_rows"):  # a chart has no rows
             sheet.reset_dimensions()
-            for row in sheet.iter_rows():
-                yield from row
+            for cell in chain.from_iterable(sheet.iter_rows()):
+                if cell.value is not None or cell.data_type != "n":
+                    cells[cell.row - 1, cell.column - 1] = _shown(cell)
+                    has_formulas |= cell.data_type == "f"
+    return cells, has_formulas
 
 
-def _shown(stored: Any, written: Any) -> object:
-    value = stored.value
-    if value is None and written.data_type == "f" and stored.data_type == "n":
-        return getattr(written.value, "text", written.value)  # an array formula has a text
-    if type(value) in (int, float) and "%" in _LITERAL.sub("", stored.number_format):
-        return Percentage(f"{100 * value:.15g} %")
-    return value
+def _shown(cell: Any) -> object:
+    if type(cell.value) in (int, float) and "%" in _LITERAL.sub("", cell.number_format):
+        return Percentage(f"{100 * cell.value:.15g} %")
+    return getattr(cell.value, "text", cell.value)  # an array formula has a text
 
 
 def _extent(counts: Counter[int], far: int) -> int:

@@ -13,10 +13,12 @@ from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.files.tables.headers import name_and_unit
 from fewpoint.report.axes import text
+from fewpoint.report.blocks import Block, detail_blocks, split_table
+from fewpoint.report.budget import COVERAGE
 from fewpoint.report.contents import FORMAT
 from fewpoint.report.details import PRINTED, Details
 from fewpoint.report.sizes import INPUT, Sizes
-from fewpoint.words import quantity, rounded_up, to_match
+from fewpoint.words import from_to, quantity, rounded_up, to_match
 
 _WIDEST = 5  # columns of figures that a page holds
 
@@ -38,12 +40,12 @@ def axes_contents(fit: AxesCalibration, details: Details, **enclosed: Any) -> di
         raise InputError("The response folds back within the range. Calibrate a narrower one.")
     reference = _reference_std(fit, details.reference_std, inputs)
     combined = np.hypot(own, reference)
-    factor = stdtrit(fit.dof * (combined / own) ** 4, 0.975)  # by Welch-Satterthwaite
+    factor = stdtrit(fit.dof * (combined / own) ** 4, 0.5 + COVERAGE / 2)  # by Welch-Satterthwaite
     worst = (factor * combined).argmax(axis=0), np.arange(own.shape[1])
     own, reference, factor, expanded = (
         a[worst] for a in (own, reference, factor, factor * combined)
     )
-    stated, unit = {name: getattr(details, name) or None for name in PRINTED}, fit.units[0]
+    unit = fit.units[0]
     results = text.Listing(
         "U is the largest expanded uncertainty of one corrected reading over the range, for 95% "
         "coverage on each axis, and rests on the model. It combines the standard uncertainties "
@@ -54,13 +56,13 @@ def axes_contents(fit: AxesCalibration, details: Details, **enclosed: Any) -> di
         [
             [
                 name,
-                f"{quantity(low, digits=6)} to {quantity(high, unit, 6)}",
+                from_to(span, unit, 6),
                 quantity(own[i], unit, 2),
                 quantity(reference[i], unit, 2) if details.reference_std else "not included",
                 f"{factor[i]:.2f}",
                 to_match(rounded_up(expanded[i]), rounded_up(expanded[i]), unit),
             ]
-            for i, (name, (low, high)) in enumerate(zip(fit.input_names, fit.range, strict=True))
+            for i, (name, span) in enumerate(zip(fit.input_names, fit.range, strict=True))
         ],
     )
     lacking = [] if details.reference_std else ["The uncertainty of the reference is NOT included."]
@@ -73,10 +75,7 @@ def axes_contents(fit: AxesCalibration, details: Details, **enclosed: Any) -> di
     ]
     said = [remark for remark in text.remarks(fit) if remark not in fit.notes]
     sections = {
-        "": [
-            {"fields": [(PRINTED[name], stated[name]) for name in PRINTED], "columns": 2},
-            *([{"text": details.statement}] if details.statement else []),
-        ],
+        "": detail_blocks(details),
         "Results": [
             *_blocks(results),
             {"figure": "curve", "caption": "The readings before and after correction."},
@@ -92,7 +91,7 @@ def axes_contents(fit: AxesCalibration, details: Details, **enclosed: Any) -> di
         "format": FORMAT,
         "version": 2,
         "alerts": [*lacking, *fit.notes],
-        "details": stated,
+        "details": details.printed,
         "names": [fit.input_names, fit.reading_names],
         "units": fit.units,
         "reading_is": "signal",
@@ -131,13 +130,9 @@ def axes_figures(fit: AxesCalibration) -> dict[str, bytes]:
     return {"curve": to_bytes(axes_figure(fit), "svg")}
 
 
-def _blocks(listing: text.Listing) -> list[dict[str, Any]]:
-    """A wide table is cut into several, each of which repeats the first column."""
-    blocks: list[dict[str, Any]] = [{"text": listing.title}]
-    figures = np.arange(1, len(listing.header))
-    width = _WIDEST if len(figures) <= _WIDEST + 1 else _WIDEST - 1
-    for part in np.array_split(figures, -(-len(figures) // width)):
-        header, *rows = ([row[i] for i in (0, *part)] for row in [listing.header, *listing.rows])
-        align = ["left", *["right"] * len(part)]
-        blocks.append({"header": header, "rows": rows, "align": align, "note": ""})
-    return blocks
+def _blocks(listing: text.Listing) -> list[Block]:
+    first, *columns = (
+        (cells[0], list(cells[1:])) for cells in zip(listing.header, *listing.rows, strict=True)
+    )
+    most = _WIDEST if len(columns) <= _WIDEST + 1 else _WIDEST - 1
+    return [{"text": listing.title}, *split_table(first, columns, most)]

@@ -1,10 +1,7 @@
 """A calibration of several axes as a C header."""
 
-import re
 from importlib.resources import files
-from pathlib import Path
 from string import Template
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -12,13 +9,12 @@ import numpy as np
 from fewpoint.calibration.axes import AxesCalibration, products
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
-from fewpoint.files.results.axes import SeveralAxes, calibration_of
-from fewpoint.files.writing import PathLike, protect, write_file
 from fewpoint.report.axes import text
-from fewpoint.report.export.statement import SIGNATURE, Exported
+from fewpoint.report.export.c_header import c_comment, c_number
+from fewpoint.report.export.samples import PRECISIONS
+from fewpoint.report.export.statement import Exported
 from fewpoint.words import quantity, rounded_up
 
-_REALS: dict[str, Any] = {"float": np.float32, "double": np.float64}
 _SHARE, _SETTLED = 0.1, 1e-3  # of the uncertainty: what rounding may add, and what passes may leave
 _MOST_PASSES = 40
 _REFINE = """\
@@ -40,14 +36,8 @@ _REFINE = """\
 """
 
 
-def export_axes(source: SeveralAxes, path: PathLike, precision: str | None = None) -> Exported:
-    """As `export`. The header holds the offset, the correction, and a function to apply them."""
-    if Path(path).suffix.lower() != ".h":
-        raise InputError("Several axes are exported as a C header. End the name in .h.")
-    if precision not in (None, *_REALS):
-        raise InputError(f"This format takes float or double, not {precision!r}.")
-    protect(path, lambda start: SIGNATURE.encode() in start, 1 << 16)
-    fit = calibration_of(source)
+def axes_header(fit: AxesCalibration, name: str, precisions: tuple[str, ...]) -> Exported:
+    """It holds the offset, the correction, and a function to apply them."""
     inputs, at = text.probes(fit)
     readings, factors = fit.predict(inputs, at), fit.factors(inputs, at)
     std = fit.invert(readings, at).std
@@ -59,9 +49,9 @@ def export_axes(source: SeveralAxes, path: PathLike, precision: str | None = Non
             "The second-order terms are too strong to be taken off in passes. Calibrate over a "
             "narrower range."
         )
-    for real in [precision] if precision else _REALS:
+    for real in precisions:
         # Twice what was found, as a compiler may round in another order.
-        error = 2 * np.abs(_run(fit, readings, factors, passes, _REALS[real]) - inputs)
+        error = 2 * np.abs(_run(fit, readings, factors, passes, PRECISIONS[real]) - inputs)
         if (share := np.max(error / std)) < _SHARE:
             break
     names = {"reading": fit.reading_names, "input": fit.input_names, "condition": fit.conditions}
@@ -78,8 +68,7 @@ def export_axes(source: SeveralAxes, path: PathLike, precision: str | None = Non
         "check that a reading is in range.",
         *text.remarks(fit),
     ]
-    content = _header(fit, Path(path).stem, real, passes, statement).encode()
-    write_file(path, content)
+    content = _header(fit, name, real, passes, statement).encode()
     return Exported(content, 0.0, rounded_up(error.max()), statement)
 
 
@@ -92,25 +81,22 @@ def _further(fit: AxesCalibration) -> tuple[Array, Array]:
 def _run(fit: AxesCalibration, readings: Array, factors: Array, passes: int, real: Any) -> Array:
     """What the header's function returns."""
     (pairs, terms), factors = _further(fit), factors.astype(real)
-    found = linear = (readings.astype(real) - fit.offset.astype(real)) @ fit.correction.T.astype(
-        real
-    )
+    rest = readings.astype(real) - fit.offset.astype(real)
+    found = linear = rest @ fit.correction.T.astype(real)
     for _ in range(passes):
         factors[:, 1 : 1 + len(fit.range)] = found
         found = linear - products(factors, pairs) @ terms.astype(real)
     return found
 
 
-def _header(fit: AxesCalibration, stem: str, real: str, passes: int, statement: list[str]) -> str:
+def _header(fit: AxesCalibration, name: str, real: str, passes: int, statement: list[str]) -> str:
     def literal(values: Any) -> str:
         if not np.ndim(values):
-            return str(_REALS[real](values)) + "f" * (real == "float")
+            return c_number(PRECISIONS[real], values)
         if np.ndim(values) == 1:
             return "{" + ", ".join(map(literal, values)) + "}"
         return "{\n" + "".join(f"    {literal(row)},\n" for row in values) + "}"
 
-    words = re.findall(r"[a-z0-9]+", stem.lower())
-    name = "_".join(words if words and words[0][0].isalpha() else ["sensor", *words])
     (pairs, terms), count, tables, refine = _further(fit), len(fit.range), "", ""
     fields = {"name": name, "real": real, "inputs": count, "readings": len(fit.offset)}
     if len(pairs):
@@ -126,15 +112,10 @@ def _header(fit: AxesCalibration, stem: str, real: str, passes: int, statement: 
         )
         sizes = {"factors": 1 + count + len(fit.conditions), "terms": len(pairs), "passes": passes}
         refine = Template(_REFINE.format(conditions=conditions, **sizes)).substitute(fields)
-    # Names are the user's, and must neither end the comment nor splice its lines.
-    lines = (re.sub(r"\*/|/\*|\?\?|[\\\x00-\x1f\x7f]", " ", line) for line in statement)
     return Template((files(__package__) / "template.h").read_text()).substitute(
         fields,
         NAME=name.upper(),
-        signature=SIGNATURE,
-        statement="\n".join(
-            fill(s, 96, initial_indent=" * ", subsequent_indent=" * ") for s in lines
-        ),
+        comment=c_comment(statement),
         offset=literal(fit.offset),
         correction=literal(fit.correction),
         parameter=f"const {real} *condition, " * bool(fit.conditions),

@@ -1,6 +1,5 @@
-/* $signature
- *
-$statement
+/*
+$comment
  */
 #ifndef ${NAME}_H
 #define ${NAME}_H

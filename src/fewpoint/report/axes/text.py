@@ -63,9 +63,8 @@ def _with_std(value: float, std: float) -> str:
 def probes(fit: AxesCalibration) -> tuple[Array, dict[str, Array]]:
     """Inputs and conditions that fill the calibrated range, or the sphere, ends included."""
     rng, spans = np.random.default_rng(0), np.vstack([fit.range, *fit.conditions.values()])
-    points = spans[:, 0] + np.ptp(spans, axis=1) * rng.uniform(-0.5, 1.5, (2000, len(spans))).clip(
-        0, 1
-    )
+    shares = rng.uniform(-0.5, 1.5, (2000, len(spans))).clip(0, 1)
+    points = spans[:, 0] + np.ptp(spans, axis=1) * shares
     inputs = points[:, : len(fit.range)]
     if fit.magnitude:
         inputs = fit.magnitude * poses.unit(rng.normal(size=inputs.shape))

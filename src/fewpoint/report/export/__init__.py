@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.errors import InputError
-from fewpoint.files.results.axes import SeveralAxes
-from fewpoint.files.results.records import Record, record_of
+from fewpoint.files.results.records import Record, SeveralAxes, calibration_of, record_of
 from fewpoint.files.runs.run import Run
 from fewpoint.files.writing import PathLike, protect, write_file
 from fewpoint.fit.prior import Prior
@@ -18,11 +16,9 @@ from fewpoint.fit.product import COLUMNS, Product, is_record
 from fewpoint.loop.single.session import Session
 from fewpoint.loop.single.station import USUAL_POINTS, Station
 from fewpoint.report.export import c_header, lookup_table, product_files, station, wasm
-from fewpoint.report.export.samples import Real
-from fewpoint.report.export.statement import SIGNATURE, Exported, words_in
+from fewpoint.report.export.samples import PRECISIONS
+from fewpoint.report.export.statement import SIGNATURE, Exported, identifier
 from fewpoint.report.export.target import Target
-
-_PRECISIONS: dict[str, Real] = {"float": np.float32, "double": np.float64}
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,22 @@ class Format:
     stem: str  # of the file that the page offers
     write: Callable[[Record, Target, str], Exported]
     mark: str  # by which an earlier export is known, so that nothing else is written over
-    precisions: tuple[str, ...] = tuple(_PRECISIONS)  # narrowest first
+    precisions: tuple[str, ...] = tuple(PRECISIONS)
+
+    def to_try(self, precision: str | None) -> tuple[str, ...]:
+        if precision not in (None, *self.precisions):
+            raise InputError(
+                f"This format takes {' or '.join(self.precisions)}, not {precision!r}."
+            )
+        return (precision,) if precision else self.precisions
+
+    def build(self, record: Record, name: str, precision: str | None) -> Exported:
+        # The plain functions decide the type, so that conditions never change their signatures.
+        for tried in self.to_try(precision):
+            target = Target.of(record.calibration, PRECISIONS[tried])
+            if target.holds_calibration:
+                break
+        return self.write(record, target, name)
 
 
 FORMATS = {
@@ -72,50 +83,50 @@ def export(
         >>> record.reading_error < 0.01
         True
     """
-    if isinstance(source, SeveralAxes):
-        from fewpoint.report.axes.export import export_axes
-
-        if product or goal is not None:
-            raise InputError(
-                "A sensor with several axes has no product or station. Leave that out."
-            )
-        return export_axes(source, path, precision)
-    kind, name = Path(path).suffix.removeprefix(".").lower(), Path(path).stem
+    kind, stem = Path(path).suffix.removeprefix(".").lower(), Path(path).stem
+    name, is_earlier = identifier(stem), _has(SIGNATURE)
+    if isinstance(source, SeveralAxes) and (product or goal is not None):
+        raise InputError("A sensor with several axes has no product or station. Leave that out.")
     if precision and (product or isinstance(source, Prior)):
         raise InputError(
             "A product chooses its own type of number. Leave out --float and --double."
         )
     if goal is None and (points != USUAL_POINTS or step is not None or settings is not None):
         raise InputError("points, step and settings are for a station. Give its goal too.")
-    is_earlier: Callable[[bytes], bool] = _has(SIGNATURE)
-    if isinstance(source, Prior):
+    if isinstance(source, SeveralAxes):
+        from fewpoint.report.axes.export import axes_header
+
+        if kind != "h":
+            raise InputError("Several axes are exported as a C header. End the name in .h.")
+        exported = axes_header(calibration_of(source), name, FORMATS[kind].to_try(precision))
+    elif isinstance(source, Prior):
         if product or kind not in (("h",) if goal is None else ("h", "wasm")):
             raise InputError(
                 "A prior is exported as NAME.h, or with a goal as NAME.h or NAME.wasm."
             )
         if goal is None:
-            exported = product_files.header(Product.of(source), _identifier(name))
+            exported = product_files.header(Product.of(source), name)
         else:
             plan = Station.of(source, goal, points, step, settings)
-            exported = (
-                station.header(plan, _identifier(name)) if kind == "h" else station.component(plan)
-            )
+            exported = station.header(plan, name) if kind == "h" else station.component(plan)
     elif goal is not None:
         raise InputError("A station is made from a prior. Learn one with `fewpoint prior`.")
+    elif product and kind == "h":
+        exported = product_files.header(Product.of(product), name)
+    elif product and kind in ("bin", "csv"):
+        exported = product_files.unit(Product.of(product), record_of(source), stem, kind)
+        is_earlier = is_record if kind == "bin" else _has(",".join(COLUMNS))
     elif product:
-        if kind not in ("h", "bin", "csv"):
-            raise InputError(
-                "With a product, write its header as NAME.h, or a unit's coefficients as NAME.bin "
-                "or NAME.csv."
-            )
-        if kind == "h":
-            exported = product_files.header(Product.of(product), _identifier(name))
-        else:
-            exported = product_files.unit(Product.of(product), record_of(source), name, kind)
-            is_earlier = is_record if kind == "bin" else _has(",".join(COLUMNS))
+        raise InputError(
+            "With a product, write its header as NAME.h, or a unit's coefficients as NAME.bin "
+            "or NAME.csv."
+        )
+    elif kind in FORMATS:
+        exported = FORMATS[kind].build(record_of(source), name, precision)
+        is_earlier = _has(FORMATS[kind].mark)
     else:
-        is_earlier = _has((chosen := _format(kind)).mark)
-        exported = _build(record_of(source), chosen, name, precision)
+        endings = ", ".join(f".{known}" for known in FORMATS)
+        raise InputError(f"There is no export format {kind!r}. End the name in one of {endings}.")
     protect(path, is_earlier, 1 << 16)
     write_file(path, exported.content)
     return exported
@@ -123,26 +134,3 @@ def export(
 
 def _has(mark: str) -> Callable[[bytes], bool]:
     return lambda start: mark.encode() in start
-
-
-def _identifier(name: str) -> str:
-    words = words_in(name)
-    return "_".join(words if words and words[0][0].isalpha() else ["sensor", *words])
-
-
-def _format(kind: str) -> Format:
-    if kind.lower() not in FORMATS:
-        endings = ", ".join(f".{known}" for known in FORMATS)
-        raise InputError(f"There is no export format {kind!r}. End the name in one of {endings}.")
-    return FORMATS[kind.lower()]
-
-
-def _build(record: Record, chosen: Format, name: str, precision: str | None) -> Exported:
-    if precision is not None and precision not in chosen.precisions:
-        raise InputError(f"This format takes {' or '.join(chosen.precisions)}, not {precision!r}.")
-    # The plain functions decide the type, so that conditions never change their signatures.
-    for tried in [precision] if precision else chosen.precisions:
-        target = Target.of(record.calibration, _PRECISIONS[tried])
-        if target.holds_calibration:
-            break
-    return chosen.write(record, target, _identifier(name))

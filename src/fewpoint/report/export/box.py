@@ -90,21 +90,21 @@ class Box:
             return self.readings(x, corners) @ shares / shares.sum(), np.interp(x, *self._stds[:2])
 
         along = Samples.of(
-            blend, self._stds[0], target.fit.range, target.real, target.least, target.turning
+            blend, self._stds[0], target.fit.range, target.real, target.least, target.wrap_rounding
         )
         points = self.points(max(_SURVEY // len(along.at), 24))
         values = self.readings(along.at, points)
         each = [
-            Samples.judged(
-                along.at, column, along.uncertainty, target.real, 0, target.turning
-            ).inherent
+            Samples.with_tolerance(
+                along.at, column, along.uncertainty, target.real, 0, target.wrap_rounding
+            ).unavoidable
             for column in values.T
         ]
-        inherent = np.max(each, axis=0)
-        floor = ROUNDINGS * (inherent + roundoff(target.real) * np.abs(values).max(axis=1))
+        unavoidable = np.max(each, axis=0)
+        floor = ROUNDINGS * (unavoidable + roundoff(target.real) * np.abs(values).max(axis=1))
         floor = np.maximum(floor, target.least * np.ptp(values))
         tolerance = np.maximum(_AIM * along.uncertainty, floor)
-        return Samples(along.at, values, along.uncertainty, tolerance, inherent)
+        return Samples(along.at, values, along.uncertainty, tolerance, unavoidable)
 
     def thinned(self, count: int) -> NDArray[np.intp]:
         """Some of the samples, by number. Each can be an edge."""
@@ -112,14 +112,14 @@ class Box:
         return 2 * np.unique(np.round(places * (len(self.samples.at) // 2)).astype(np.intp))
 
     @cached_property
-    def doubt(self) -> Array:
+    def noise_margin(self) -> Array:
         """At each sample, how near a reading must be to have come from there."""
         return 2 * np.interp(self.samples.at, self._stds[0], self._stds[2])
 
     @property
     def flat(self) -> bool:
         """Whether under all conditions the input moves the reading by less than half the noise."""
-        return bool(np.ptp(self.samples.values, axis=0).max() <= self.doubt.min() / 4)
+        return bool(np.ptp(self.samples.values, axis=0).max() <= self.noise_margin.min() / 4)
 
     @cached_property
     def unique(self) -> NDArray[np.bool_]:

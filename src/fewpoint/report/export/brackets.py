@@ -34,12 +34,12 @@ class Brackets:
         samples, unit = box.samples, roundoff(box.target.real)
         at, steps, width = samples.at, np.diff(samples.at), np.ptp(samples.at)
         # The reading is rounded too, and halving ends on one of two neighbouring numbers.
-        error = widened(error + unit * np.abs(samples.values).max(axis=1) + samples.inherent)
+        error = widened(error + unit * np.abs(samples.values).max(axis=1) + samples.unavoidable)
         slopes = np.diff(samples.values, axis=0) / steps[:, None]
         gentlest, needed = np.abs(slopes).min(axis=1), error[1:] / (_LEVEL * width)
-        doubt, edges = box.doubt + 2 * error, box.thinned(_CELLS + 1)
+        noise_margin, edges = box.noise_margin + 2 * error, box.thinned(_CELLS + 1)
         if box.flat:
-            ends = np.column_stack([at, error, doubt, 0 * at + doubt.max()])[[0, -1]]
+            ends = np.column_stack([at, error, noise_margin, 0 * at + noise_margin.max()])[[0, -1]]
             return cls(ends, 0, None)
         is_stop, level = np.isin(edges, edges[[0, -1]]), np.zeros(len(edges))
         answered = np.full(len(steps), True)
@@ -54,11 +54,11 @@ class Brackets:
             gentlest[own] = needed[own].max() + variation / 2
             change = length * (gentlest[first] + variation)
             level[cell + 1] = change + 2 * error[first : last + 1].max()
-            doubt[[first, last]] += length * variation / 4  # how far a turn can overshoot
+            noise_margin[[first, last]] += length * variation / 4  # how far a turn can overshoot
             is_stop[cell : cell + 2] = True
             rise = np.abs(samples.values[last] - samples.values[first]).max()
             answered[own] = rise > change / 2 and box.unique[first : last + 1].any()
-        stops = np.column_stack([at[edges], error[edges], doubt[edges], level])[is_stop]
+        stops = np.column_stack([at[edges], error[edges], noise_margin[edges], level])[is_stop]
         if not answered.any():
             return cls(stops, 0, None)
 

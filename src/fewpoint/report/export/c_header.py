@@ -2,16 +2,20 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 
-from fewpoint.checks import Array
+import numpy as np
+
+from fewpoint.checks import Array, Span
 from fewpoint.files.results.records import Record
 from fewpoint.report.export.limits import limits
 from fewpoint.report.export.pieces import Pieces, both_directions
+from fewpoint.report.export.samples import Real
 from fewpoint.report.export.statement import SIGNATURE, Exported, fill, statement, words_in
 from fewpoint.report.export.surface import Surface
 from fewpoint.report.export.target import Target
+from fewpoint.words import printable
 
 
 def write(record: Record, target: Target, name: str) -> Exported:
@@ -20,11 +24,11 @@ def write(record: Record, target: Target, name: str) -> Exported:
     ways = surface.ways if surface else None
     said = statement(record, target, plain, ways)
     real, prefix = target.type_name, name.upper()
-    literal, listed = partial(c_number, target), partial(c_numbers, target)
+    constant, listed = partial(c_constant, target), partial(c_numbers, target)
 
     def body(pieces: Pieces, given: str, wanted: str) -> str:
         guards = "".join(
-            f"    if ({given} >= ({real}){literal(low)} && {given} <= ({real}){literal(high)})\n"
+            f"    if ({given} >= {constant(low)} && {given} <= {constant(high)})\n"
             f"        return {prefix}_AMBIGUOUS;\n"
             for low, high in pieces.ambiguous
         )
@@ -45,8 +49,7 @@ def write(record: Record, target: Target, name: str) -> Exported:
         macros |= {
             f"{side}_NAME": c_string(label),
             f"{side}_UNIT": c_string(unit),
-            f"{side}_MIN": f"(({real}){literal(given.edges[0])})",
-            f"{side}_MAX": f"(({real}){literal(given.edges[-1])})",
+            **range_macros(target, side, (given.edges[0], given.edges[-1])),
             f"{side}_ERROR": repr(found.accuracy.error),
         }
     if ways:
@@ -54,8 +57,8 @@ def write(record: Record, target: Target, name: str) -> Exported:
     macros |= condition_macros(target)
     text = fill(
         "template.h",
-        comment=c_comment([SIGNATURE, *said]),
-        macros="\n".join(f"#define {prefix}_{key} {value}" for key, value in macros.items()),
+        comment=c_comment(said),
+        macros=c_macros(name, macros),
         common=common(name, real),
         forward=body(forward, "input", "reading"),
         inverse=body(inverse, "reading", "input"),
@@ -65,8 +68,15 @@ def write(record: Record, target: Target, name: str) -> Exported:
         NAME=prefix,
         real=real,
     )
-    said = [*said, f"Names in the header start with {name}_ or {prefix}_."]
-    return Exported.of(text.encode(), plain, ways, said)
+    return Exported.of(text.encode(), plain, ways, [*said, on_names(name)])
+
+
+def on_names(name: str) -> str:
+    return f"Names in the header start with {name}_ or {name.upper()}_."
+
+
+def c_macros(name: str, macros: Mapping[str, object]) -> str:
+    return "\n".join(f"#define {name.upper()}_{key} {value}" for key, value in macros.items())
 
 
 def common(name: str, real: str) -> str:
@@ -86,16 +96,16 @@ def arguments_for(target: Target) -> list[str]:
     return ["_".join([f"c{number}", *words_in(c.name)]) for number, c in numbered]
 
 
+def range_macros(target: Target, start: str, span: Span) -> dict[str, str]:
+    low, high = (f"({c_constant(target, end)})" for end in span)
+    return {f"{start}_MIN": low, f"{start}_MAX": high}
+
+
 def condition_macros(target: Target) -> dict[str, str]:
-    macros: dict[str, str] = {}
+    macros = {}
     for number, condition in enumerate(target.conditions, start=1):
-        low, high = (f"(({target.type_name}){c_number(target, end)})" for end in condition.span)
-        start = f"CONDITION_{number}"
-        macros |= {
-            f"{start}_NAME": c_string(condition.name),
-            f"{start}_MIN": low,
-            f"{start}_MAX": high,
-        }
+        macros[f"CONDITION_{number}_NAME"] = c_string(condition.name)
+        macros |= range_macros(target, f"CONDITION_{number}", condition.span)
     return macros
 
 
@@ -133,7 +143,7 @@ def public_functions(target: Target, name: str, arguments: list[str], unit: bool
     real = target.type_name
     return fill(
         "limits.h",
-        **limits(target, bool(arguments), lambda number: f"({real}){c_number(target, number)}"),
+        **limits(target, bool(arguments), partial(c_constant, target)),
         forward="reading_with" if arguments else "reading_at",
         inverse="input_with" if arguments else "input_from",
         given=" and conditions" * bool(arguments),
@@ -146,12 +156,17 @@ def public_functions(target: Target, name: str, arguments: list[str], unit: bool
     )
 
 
-def c_number(target: Target, number: float) -> str:
-    return target.text(number) + "f" * (target.type_name == "float")
+def c_number(real: Real, number: float) -> str:
+    """The fewest digits that read back as the same number of this type."""
+    return str(real(number)) + ("f" if real is np.float32 else "")
+
+
+def c_constant(target: Target, number: float) -> str:
+    return f"({target.type_name}){c_number(target.real, number)}"
 
 
 def c_numbers(target: Target, numbers: Iterable[float]) -> str:
-    return "\n".join(_wrapped(", ".join(c_number(target, n) for n in numbers) + ",", " " * 8))
+    return "\n".join(_wrapped(", ".join(c_number(target.real, n) for n in numbers) + ",", " " * 8))
 
 
 def _wrapped(text: str, indent: str) -> list[str]:
@@ -161,7 +176,8 @@ def _wrapped(text: str, indent: str) -> list[str]:
 
 
 def c_comment(paragraphs: list[str]) -> str:
-    """With a space inside anything that would open or close a comment, or start a trigraph."""
+    """Signed, and with a space in anything that would open or close it, or start a trigraph."""
+    paragraphs = [SIGNATURE, *map(printable, paragraphs)]
     safe = (re.sub(r"(\*(?=/)|/(?=\*)|\?(?=\?))", r"\1 ", text) for text in paragraphs)
     return "\n *\n".join("\n".join(_wrapped(text, " * ")) for text in safe)
 

@@ -1,19 +1,25 @@
-"""The grid of a table with conditions, and what interpolating in it adds.
+"""The rows of a lookup table, and what interpolating between them adds.
 
 Interpolation along every axis errs by no more than the sum of the errors along each.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewpoint.checks import Array
 from fewpoint.report.export.box import Box, widened
-from fewpoint.report.export.chords import chord_error, chords
-from fewpoint.report.export.samples import ROUNDINGS, Samples, rounded, roundoff
+from fewpoint.report.export.samples import (
+    ROUNDINGS,
+    Real,
+    Samples,
+    rounded,
+    roundoff,
+    with_gaps_filled,
+)
 
 MOST_ROWS = 100_000
 _BETWEEN = 1.1  # the allowance for what lies between the lines that are checked
@@ -38,7 +44,7 @@ class Grid:
 
         def cut(line: Samples, share: float) -> list[Samples]:
             size = np.abs(line.values).max(axis=1)
-            floor = ROUNDINGS * (line.inherent + roundoff(real) * size)
+            floor = ROUNDINGS * (line.unavoidable + roundoff(real) * size)
             wanted = replace(line, tolerance=np.maximum(share * line.tolerance, floor))
             return chords(wanted, clear if line is samples else np.full(len(size), True), real)
 
@@ -89,7 +95,7 @@ def _along(box: Box, axis: int) -> Samples:
 
 def _has_one_input(box: Box) -> NDArray[np.bool_]:
     """At each sample, whether under all conditions its reading is clear of any ambiguous one."""
-    values, margin = box.samples.values, (box.doubt + box.samples.tolerance)[:, None]
+    values, margin = box.samples.values, (box.noise_margin + box.samples.tolerance)[:, None]
     clear = box.unique & box.target.in_one_turn(values, values)
     for way in (slice(None), slice(None, None, -1)):
         marks = np.where(box.unique[way], -1, np.arange(len(values))[:, None])
@@ -97,3 +103,23 @@ def _has_one_input(box: Box) -> NDArray[np.bool_]:
         gap = np.abs(values[way] - np.take_along_axis(values[way], last, axis=0))
         clear[way] &= (last < 0) | (gap > margin[way])
     return np.asarray(clear.all(axis=1))
+
+
+def chords(samples: Samples, clear: NDArray[np.bool_], real: Real) -> list[Samples]:
+    """The fewest straight lines that stay within tolerance, rounding included.
+
+    They also end where samples stop being `clear`, so that all others can be read backward.
+    """
+    clear, error = clear[::2], partial(chord_error, real=real)
+    changes = np.flatnonzero(np.diff(clear))
+    ends = np.unique([0, *(changes + clear[changes + 1]), len(clear) - 1])
+    return [part for a, b in pairwise(ends) for part in samples.between(a, b).cut(error)]
+
+
+def chord_error(part: Samples, real: Real) -> Array:
+    """In the worst column. The ends are rounded once to the type and once more to decimals."""
+    values = np.atleast_2d(part.values.T)
+    ends = values[:, [0, -1]]
+    chord = ends[:, :1] + np.diff(ends) / np.ptp(part.at) * (part.at - part.at[0])
+    rounding = part.unavoidable.max() + 2 * roundoff(real) * np.abs(ends).max()
+    return with_gaps_filled(part.at, chord - values).max(axis=0) + rounding

@@ -25,7 +25,7 @@ def limits(target: Target, surface: bool, literal: Callable[[float], str]) -> di
     turns = int(np.ceil(spread / of_reading.length)) if of_reading.length else 1
     # The plain functions follow the clipped curve, so only a surface needs its rails.
     low, high = fit.curve.rails if surface else (-most, most)
-    doubt = 2 * fit.errors.noise.stds.max()
+    noise_margin = 2 * fit.errors.noise.stds.max()
     numbers = {
         "first": first,
         "last": last,
@@ -42,10 +42,10 @@ def limits(target: Target, surface: bool, literal: Callable[[float], str]) -> di
         "first_turn": (heights.min() + heights.max() - turns * of_reading.length) / 2,
         "low_rail": low,
         "high_rail": high,
-        "low_clear": low + doubt,
-        "high_clear": high - doubt,
-        "lowest_reading": low - doubt,
-        "highest_reading": high + doubt,
+        "low_clear": low + noise_margin,
+        "high_clear": high - noise_margin,
+        "lowest_reading": low - noise_margin,
+        "highest_reading": high + noise_margin,
     }
     fields = {name: literal(float(np.clip(n, -most, most))) for name, n in numbers.items()}
     return {**fields, "turns": turns, "kind": "surface" if surface else "curve"}

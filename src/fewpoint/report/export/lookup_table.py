@@ -1,20 +1,19 @@
 """A calibration as rows to interpolate between, in either direction."""
 
 import csv
-import io
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewpoint.files.results.records import Record
+from fewpoint.files.writing import csv_text
 from fewpoint.report.export.box import Box
-from fewpoint.report.export.chords import chord_error, chords
-from fewpoint.report.export.grid import Grid
+from fewpoint.report.export.grid import Grid, chord_error, chords
 from fewpoint.report.export.samples import Samples
-from fewpoint.report.export.statement import Accuracy, Exported, Ways, statement
+from fewpoint.report.export.statement import Accuracy, Exported, SurfaceAccuracy, statement
 from fewpoint.report.export.target import Target
-from fewpoint.words import counted, heading, rounded_up
+from fewpoint.words import counted, heading, inert, rounded_up
 
 ERROR_COLUMNS = "reading_error,input_error"
 
@@ -55,7 +54,7 @@ def _with_conditions(record: Record, target: Target) -> Exported:
     ]
     form = f"straight lines along each axis between {counted(len(rows), 'row')}"
     worst = max(filter(None, back), default=None)
-    ways = Ways(
+    ways = SurfaceAccuracy(
         Accuracy.of(form, grid.stretches, grid.errors),
         Accuracy("the same lines", worst, None) if worst else None,
         ambiguous=None in back,
@@ -65,11 +64,9 @@ def _with_conditions(record: Record, target: Target) -> Exported:
     return Exported.of(content, None, ways, statement(record, target, None, ways, is_table=True))
 
 
-def _content(labels: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
-    file = io.StringIO()
-    csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator=f",{ERROR_COLUMNS}\n").writerow(labels)
-    csv.writer(file, lineterminator="\n").writerows(rows)
-    return file.getvalue().encode()
+def _content(labels: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:
+    header = csv_text([labels], quoting=csv.QUOTE_ALL, lineterminator=f",{ERROR_COLUMNS}\n")
+    return (header + csv_text(rows, lineterminator="\n")).encode()
 
 
 def _has_one_input(target: Target, part: Samples) -> NDArray[np.bool_]:
@@ -79,7 +76,5 @@ def _has_one_input(target: Target, part: Samples) -> NDArray[np.bool_]:
     return clear & target.in_one_turn(part.values, target.forward.values)
 
 
-def _label(name: str, unit: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    label = " ".join(heading(name, unit).split())
-    return "'" * label.startswith(("=", "+", "-", "@")) + label
+def _label(name: str, unit: str) -> object:
+    return inert(" ".join(heading(name, unit).split()))

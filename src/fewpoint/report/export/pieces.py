@@ -104,4 +104,4 @@ def _error(part: Samples, degree: int, real: Real) -> Array:
     slope = polynomial.polyval(t, polynomial.polyder(coefficients[::-1]))
     lost += np.abs(slope) * (1 + 3 * reach)  # from the five operations that give t
     each = with_gaps_filled(t, total - part.values.T) + roundoff(real) * lost
-    return each.sum(axis=0) + part.inherent
+    return each.sum(axis=0) + part.unavoidable

@@ -1,18 +1,16 @@
 """One C header for every unit of a product, and the numbers that make it one unit's."""
 
-import csv
-import io
-
 import numpy as np
 
 from fewpoint.files.results.records import Record
+from fewpoint.files.writing import csv_text
 from fewpoint.fit.calibrate import calibrate
 from fewpoint.fit.product import HALVINGS, RECORD_VERSION, TERMS, Product
 from fewpoint.report.export import c_header as c
 from fewpoint.report.export.samples import SHARE
-from fewpoint.report.export.statement import SIGNATURE, Exported, fill
+from fewpoint.report.export.statement import Exported, fill
 from fewpoint.report.export.target import Target
-from fewpoint.words import DIRECTION, counted, inert, printable, quantity
+from fewpoint.words import DIRECTION, counted, from_to, inert, printable, quantity
 
 
 def header(product: Product, name: str) -> Exported:
@@ -25,7 +23,7 @@ def header(product: Product, name: str) -> Exported:
     origin = f"follows {product.formula.model}" if product.formula else origin
     said = [
         f"For any unit of a product that {origin}, with inputs of "
-        f"{quantity(prior.range[0])} to {quantity(prior.range[1], prior.measured_in[0])}.",
+        f"{from_to(prior.range, prior.measured_in[0], 3)}.",
         f"A unit is {counted(len(product), 'coefficient')}, in a record of {product.record_size} "
         "bytes that also states the most by which the results differ from the unit's calibration. "
         "For a reading of the mean unit, that is "
@@ -33,10 +31,8 @@ def header(product: Product, name: str) -> Exported:
         f"Numbers are {real}. The table takes {product.table.size * size} bytes, and a loaded unit "
         f"about {(product.table[0].size + 4) * size}.",
     ]
-    low, high = (f"(({real}){c.c_number(target, end)})" for end in prior.range)
     macros = {
-        "INPUT_MIN": low,
-        "INPUT_MAX": high,
+        **c.range_macros(target, "INPUT", prior.range),
         "INPUT_UNIT": c.c_string(prior.measured_in[0]),
         "READING_UNIT": c.c_string(prior.measured_in[1]),
         "COEFFICIENTS": len(product),
@@ -51,8 +47,8 @@ def header(product: Product, name: str) -> Exported:
     )
     text = fill(
         "product.h",
-        comment=c.c_comment([SIGNATURE, *map(printable, said)]),
-        macros="\n".join(f"#define {prefix}_{key} {value}" for key, value in macros.items()),
+        comment=c.c_comment(said),
+        macros=c.c_macros(name, macros),
         common=c.common(name, real),
         public=c.public_functions(target, name, arguments, unit=True),
         kind="surface" if arguments else "curve",
@@ -76,7 +72,7 @@ def header(product: Product, name: str) -> Exported:
         NAME=prefix,
         real=real,
     )
-    said.append(f"Names in the header start with {name}_ or {prefix}_.")
+    said.append(c.on_names(name))
     return Exported(
         text.encode(), mean.reading_error, mean.input_error or 0, list(map(printable, said))
     )
@@ -99,10 +95,8 @@ def unit(product: Product, record: Record, name: str, kind: str) -> Exported:
         )
     if record.missed_goal:
         said.append(f"The run has NOT met its goal of {record.goal}.")
-    csv.writer(table := io.StringIO()).writerows(
-        [product.heading, [inert(name), *found.cells().split(",")]]
-    )
-    content = found.record if kind == "bin" else table.getvalue().encode(errors="replace")
+    table = csv_text([product.heading, [inert(name), *found.cells().split(",")]])
+    content = found.record if kind == "bin" else table.encode(errors="replace")
     return Exported(
         content, found.reading_error, found.input_error or 0, list(map(printable, said))
     )

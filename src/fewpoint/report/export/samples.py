@@ -10,6 +10,7 @@ import numpy as np
 from fewpoint.checks import Array, Span
 
 Real = type[np.floating[Any]]
+PRECISIONS: dict[str, Real] = {"float": np.float32, "double": np.float64}  # narrowest first
 Function = Callable[[Array], tuple[Array, Array]]  # gives values and their uncertainties
 
 SHARE = 0.1  # of the uncertainty, that an export may add
@@ -48,7 +49,7 @@ class Samples:
     values: Array  # with a column for each function, if there are several
     uncertainty: Array
     tolerance: Array
-    inherent: Array  # what the rounding of the argument, and Python's own, do to the value
+    unavoidable: Array  # what the rounding of the argument, and Python's own, do to the value
 
     @classmethod
     def of(
@@ -69,13 +70,13 @@ class Samples:
             values, uncertainty = function(np.clip(at, *span))
             return np.array([at, values, uncertainty])
 
-        judged = partial(cls.judged, real=real, least=least, lost=lost)
+        with_tolerance = partial(cls.with_tolerance, real=real, least=least, lost=lost)
         closest = 4 * _OWN_ROUNDING * np.abs(span).max()  # nearer samples differ by rounding alone
         seeds = np.sort(seeds[(span[0] < seeds) & (seeds < span[1] - closest)])
         seeds = seeds[np.diff(seeds, prepend=span[0]) > closest]
         table = evaluate(np.unique(rounded(np.append(seeds, span), real)))
         for _ in range(_ROUNDS if table.shape[1] > 2 else 0):
-            need = bend(table[0], table[1]) / judged(table[0], table[1], table[2]).tolerance
+            need = bend(table[0], table[1]) / with_tolerance(table[0], table[1], table[2]).tolerance
             need = np.maximum(need[:-1], need[1:])
             middles = rounded((table[0, :-1] + table[0, 1:]) / 2, real)
             room = np.minimum(middles - table[0, :-1], table[0, 1:] - middles)
@@ -86,10 +87,10 @@ class Samples:
             table = np.insert(table, cells + 1, evaluate(middles[cells]), axis=1)
         middles = evaluate((table[0, :-1] + table[0, 1:]) / 2)
         at, values, uncertainty = np.insert(table, np.arange(1, table.shape[1]), middles, axis=1)
-        return judged(at, values, uncertainty)
+        return with_tolerance(at, values, uncertainty)
 
     @classmethod
-    def judged(
+    def with_tolerance(
         cls,
         at: Array,
         values: Array,
@@ -101,11 +102,15 @@ class Samples:
         slopes = np.pad(np.abs(np.diff(values) / np.diff(at)), 1)
         tiny, size = float(np.finfo(real).tiny), np.abs(values)
         moved = (roundoff(real) + _OWN_ROUNDING) * np.abs(at) + tiny + lost[0]
-        inherent = np.maximum(slopes[:-1], slopes[1:]) * moved + tiny + lost[1]
-        inherent += 4 * _OWN_ROUNDING * size.max()
-        floor = np.maximum(ROUNDINGS * (inherent + roundoff(real) * size), least * np.ptp(values))
+        unavoidable = np.maximum(slopes[:-1], slopes[1:]) * moved + tiny + lost[1]
+        unavoidable += 4 * _OWN_ROUNDING * size.max()
+        floor = np.maximum(
+            ROUNDINGS * (unavoidable + roundoff(real) * size), least * np.ptp(values)
+        )
         # Aim a little under the share, so that it still holds once the error is rounded up.
-        return cls(at, values, uncertainty, np.maximum(0.99 * SHARE * uncertainty, floor), inherent)
+        return cls(
+            at, values, uncertainty, np.maximum(0.99 * SHARE * uncertainty, floor), unavoidable
+        )
 
     def between(self, first: int, last: int) -> "Samples":
         """From one possible edge to another, counted from 0."""

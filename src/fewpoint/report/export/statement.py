@@ -12,9 +12,16 @@ from fewpoint.checks import Array
 from fewpoint.files.results.records import Record
 from fewpoint.report.export.samples import SHARE, Samples
 from fewpoint.report.export.target import MARGIN, Target
-from fewpoint.words import DIRECTION, printable, quantity, rounded_up
+from fewpoint.words import DIRECTION, from_to, printable, quantity, rounded_up
 
 SIGNATURE = "Exported by Fewpoint."
+_UNWRAPPED = (
+    "The table does not wrap: add or subtract whole turns to come within it, and wrap the result."
+)
+_WRAPPED = (
+    "Results are given in that turn. Errors are as the smaller angle, for arguments within a turn "
+    "of it."
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ Plain = tuple[Accuracy, Accuracy]  # forward and back
 
 
 @dataclass(frozen=True)
-class Ways:
+class SurfaceAccuracy:
     """How well both directions follow a surface."""
 
     forward: Accuracy
@@ -63,7 +70,11 @@ class Exported:
 
     @classmethod
     def of(
-        cls, content: bytes, plain: Plain | None, surface: Ways | None, statement: list[str]
+        cls,
+        content: bytes,
+        plain: Plain | None,
+        surface: SurfaceAccuracy | None,
+        statement: list[str],
     ) -> Self:
         given = [*surface.errors] if surface else []
         forward, inverse = [accuracy.error for accuracy in plain] if plain else given
@@ -74,7 +85,7 @@ def statement(
     record: Record,
     target: Target,
     plain: Plain | None,
-    surface: Ways | None = None,
+    surface: SurfaceAccuracy | None = None,
     is_table: bool = False,
 ) -> list[str]:
     """`plain` is for what takes no conditions, and `surface` for what takes them."""
@@ -90,7 +101,7 @@ def statement(
         precision += "." if surface else ", so the type of number sets the error."
     elif max(accuracy.share or 0 for accuracy in stated if accuracy) > SHARE:
         coarse = not target.holds_calibration or bool(surface and surface.rounding_matters)
-        remedy = ": use double" * (target.real is np.float32 and coarse)
+        remedy = ": use double" if target.real is np.float32 and coarse else ""
         precision += f" The added error is NOT under a tenth of the uncertainty{remedy}."
     lines.append(precision)
     taken = [condition.name for condition in target.conditions]
@@ -114,14 +125,7 @@ def _of_limits(record: Record, target: Target, surface: bool, is_table: bool) ->
         if period:
             turn = _between(period.start, period.start + period.length, unit)
             lines.append(
-                f"{name} wraps around, within {turn}. "
-                + (
-                    "The table does not wrap: add or subtract whole turns to come within it, "
-                    "and wrap the result."
-                    if is_table
-                    else "Results are given in that turn. Errors are as the smaller angle, "
-                    "for arguments within a turn of it."
-                )
+                f"{name} wraps around, within {turn}. {_UNWRAPPED if is_table else _WRAPPED}"
             )
     if surface and (rails := [r for r in target.fit.curve.rails if np.isfinite(r)]):
         at = " and ".join(quantity(rail, record.units[1]) for rail in rails)
@@ -149,7 +153,7 @@ def _of_curve(record: Record, target: Target, forward: Accuracy, inverse: Accura
     return lines
 
 
-def _of_surface(record: Record, target: Target, ways: Ways) -> list[str]:
+def _of_surface(record: Record, target: Target, ways: SurfaceAccuracy) -> list[str]:
     (x_name, y_name), (x_unit, y_unit) = record.names, record.units
     conditions = ", ".join(
         f"{c.name} ({'1 rising, -1 falling' if c.name == DIRECTION else _between(*c.span, c.unit)})"
@@ -171,7 +175,7 @@ def _of_surface(record: Record, target: Target, ways: Ways) -> list[str]:
 
 def _between(low: float, high: float, unit: str) -> str:
     digits = 5 + int(np.log10(max(abs(low), abs(high)) / (high - low))) if high > low else 7
-    return f"{quantity(low, digits=digits)} to {quantity(high, unit, digits)}"
+    return from_to((low, high), unit, digits)
 
 
 def _adds(target: Target, accuracy: Accuracy, unit: str) -> str:
@@ -184,6 +188,11 @@ def _adds(target: Target, accuracy: Accuracy, unit: str) -> str:
 def words_in(name: str) -> list[str]:
     """Those parts of a name that an identifier can hold."""
     return re.findall(r"[a-z0-9]+", name.lower())
+
+
+def identifier(name: str) -> str:
+    words = words_in(name)
+    return "_".join(words if words and words[0][0].isalpha() else ["sensor", *words])
 
 
 def fill(template: str, **fields: object) -> str:

@@ -6,17 +6,15 @@ import textwrap
 import numpy as np
 
 from fewpoint.checks import Array
-from fewpoint.errors import needs_extra
 from fewpoint.fit.informed import ODD_BELOW
 from fewpoint.fit.product import TERMS
 from fewpoint.loop.single.station import FEWEST_POINTS, LEEWAY, Station
-from fewpoint.report.export.c_header import c_comment, wide_double
-from fewpoint.report.export.statement import SIGNATURE, Exported, fill
-from fewpoint.report.export.wasm import PAGE_BYTES, escaped, store
-from fewpoint.words import printable, quantity
+from fewpoint.report.export.c_header import c_comment, on_names, wide_double
+from fewpoint.report.export.statement import Exported, fill
+from fewpoint.report.export.wasm import Memory, assembled
+from fewpoint.words import from_to, printable
 
 _PASSES = 4  # each moves the readings to the planned inputs, along the curve of the pass before
-_RESULT_BYTES = 24
 # One for each outcome, in the WIT file's order, and then the refusals.
 _MESSAGES = (
     "Measure at the recommended input.",
@@ -43,43 +41,26 @@ def header(plan: Station, name: str) -> Exported:
     text = fill(
         "station.h",
         **_sizes(plan),
-        comment=c_comment([SIGNATURE, *said]),
+        comment=c_comment(said),
         requirement=wide_double(name),
         tables="".join(declared(*entry) for entry in _tables(plan).items()),
         name=name,
         NAME=name.upper(),
     )
-    return Exported(
-        text.encode(), 0, 0, [*said, f"Names in the header start with {name}_ or {name.upper()}_."]
-    )
+    return Exported(text.encode(), 0, 0, [*said, on_names(name)])
 
 
 def component(plan: Station) -> Exported:
-    with needs_extra("wasm"):
-        from wasmtime import wat2wasm
-
-    memory, places, said = bytearray(_RESULT_BYTES), b"", _statement(plan)
-    for message in map(str.encode, _MESSAGES):
-        places += struct.pack("<II", len(memory), len(message))
-        memory.extend(message + bytes(-len(message) % 8))
-    messages = len(memory)
-    memory.extend(places)
+    memory, said = Memory(), _statement(plan)
+    texts = map(str.encode, _MESSAGES)
+    messages = memory.add(b"".join(struct.pack("<II", memory.add(t), len(t)) for t in texts))
     scales, points, count = plan.gains.shape
     state = {"inputs": points, "readings": points, "mean": count, "row": count + 2}
     state |= {"means": scales * count, "squares": scales, "weights": scales}
     tables = _tables(plan) | {title: np.zeros(size) for title, size in state.items()}
-    addresses = {title: store(memory, table) for title, table in tables.items()}
-    text = fill(
-        "station.wat",
-        **_sizes(plan),
-        **addresses,
-        messages=messages,
-        noise_std=plan.noise_std,
-        statement=escaped("\n".join([SIGNATURE, *said]).encode()),
-        memory=escaped(bytes(memory)),
-        pages=len(memory) // PAGE_BYTES + 1,
-    )
-    return Exported(bytes(wat2wasm(text)), 0, 0, said)
+    fields = _sizes(plan) | {title: memory.add_numbers(table) for title, table in tables.items()}
+    fields |= {"messages": messages, "noise_std": plan.noise_std}
+    return Exported(assembled("station.wat", memory, said, **fields), 0, 0, said)
 
 
 def _tables(plan: Station) -> dict[str, Array]:
@@ -115,7 +96,7 @@ def _statement(plan: Station) -> list[str]:
     )
     lines = [
         f"A station for a product that was learned from {prior.units} units, with inputs of "
-        f"{quantity(prior.range[0])} to {quantity(prior.range[1], prior.measured_in[0])}.",
+        f"{from_to(prior.range, prior.measured_in[0], 3)}.",
         f"It takes {FEWEST_POINTS} to {len(plan.inputs)} measurements, for a goal of {wanted}. An "
         f"input may miss the one asked for by {LEEWAY:.0%} of the range.",
         f"It gives {len(plan.product)} coefficients, for the header from the same prior.",

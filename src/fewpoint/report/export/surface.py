@@ -9,7 +9,7 @@ from fewpoint.report.export.box import Box
 from fewpoint.report.export.brackets import Brackets
 from fewpoint.report.export.pieces import Pieces, smallest
 from fewpoint.report.export.samples import ROUNDINGS, SHARE, rounded, roundoff
-from fewpoint.report.export.statement import Accuracy, Ways
+from fewpoint.report.export.statement import Accuracy, SurfaceAccuracy
 from fewpoint.report.export.target import Stretch, Target
 from fewpoint.report.export.weights import Weights, separated
 from fewpoint.words import counted
@@ -23,7 +23,7 @@ class Surface:
     weights: Weights
     curves: Pieces
     brackets: Brackets
-    ways: Ways
+    ways: SurfaceAccuracy
 
     @classmethod
     def of(cls, target: Target) -> "Surface | None":
@@ -35,7 +35,7 @@ class Surface:
         sizes, count = np.abs(values), values.shape[1]
         # A curve is rounded in its product, and in each sum from then on.
         lost = sizes @ (weights.rounding(box) + unit * (2 + np.arange(count)))
-        floor = ROUNDINGS * (samples.inherent + unit * sizes.sum(axis=1))
+        floor = ROUNDINGS * (samples.unavoidable + unit * sizes.sum(axis=1))
         left = np.max([samples.tolerance - missed - lost, samples.tolerance / 4, floor], axis=0)
         # Where the weights cannot follow the surface, finer curves would gain nothing.
         wanted = replace(samples, values=values, tolerance=np.maximum(left, missed / 4))
@@ -43,7 +43,7 @@ class Surface:
         error = missed + lost + curves.error_at_samples
         brackets = Brackets.of(box, error)
         form = f"a weighted sum of {counted(count, 'curve')}, each {curves.accuracy.form}"
-        ways = Ways(
+        ways = SurfaceAccuracy(
             Accuracy.of(form, [samples], [error]),
             brackets.accuracy,
             ambiguous=len(brackets.stops) > 2,

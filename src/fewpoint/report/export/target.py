@@ -42,7 +42,7 @@ class Target:
         return cls(unbroken, real, fit.curve.periods)
 
     @cached_property
-    def turning(self) -> tuple[float, float]:
+    def wrap_rounding(self) -> tuple[float, float]:
         """The most that moving an input, and a reading, to another turn loses by rounding."""
         sizes = (
             np.abs(self.fit.range).max(),
@@ -98,7 +98,12 @@ class Target:
         if self._ends_coincide:
             raise InputError(f"A {self.type_name} cannot tell these inputs apart. Use double.")
         return Samples.of(
-            self._reading_at, self._curve[0], self.fit.range, self.real, self.least, self.turning
+            self._reading_at,
+            self._curve[0],
+            self.fit.range,
+            self.real,
+            self.least,
+            self.wrap_rounding,
         )
 
     @cached_property
@@ -109,9 +114,11 @@ class Target:
             corners = np.array([*fit.range, *fit.turning_points])
         except InputError:  # the curve is flat
             return [Stretch((y.min(), y.max()), None)]
-        levels, doubt = fit.curve.mean(corners), 2 * fit.errors.noise(corners)
+        levels, noise_margin = fit.curve.mean(corners), 2 * fit.errors.noise(corners)
         low, high = self._reach(levels)
-        cuts = np.unique(np.clip([low, high, *levels, *levels - doubt, *levels + doubt], low, high))
+        cuts = np.unique(
+            np.clip([low, high, *levels, *levels - noise_margin, *levels + noise_margin], low, high)
+        )
         between = fit.invert((cuts[:-1] + cuts[1:]) / 2)
         unique = between.unique & between.in_range
         # Rounding must neither put an end's own reading out of range, nor pass an ambiguous one.
@@ -139,7 +146,7 @@ class Target:
     def _back(self, readings: Span) -> Samples:
         solve = partial(self._input_from, float(self.fit.invert(np.mean(readings)).value))
         return Samples.of(
-            solve, self._curve[1], readings, self.real, self.least, self.turning[::-1]
+            solve, self._curve[1], readings, self.real, self.least, self.wrap_rounding[::-1]
         )
 
     @property

@@ -13,27 +13,56 @@ from fewpoint.report.export.statement import SIGNATURE, Exported, fill, statemen
 from fewpoint.report.export.surface import Surface
 from fewpoint.report.export.target import Target
 
-_RESULT_BYTES, PAGE_BYTES = 24, 1 << 16
+_RESULT_BYTES, _PAGE_BYTES = 24, 1 << 16
 
 
-def write(record: Record, target: Target, name: str) -> Exported:
+class Memory:
+    """A component's, as it starts. Whatever is added gives its address."""
+
+    def __init__(self) -> None:
+        self.content = bytearray(_RESULT_BYTES)
+
+    def add(self, content: bytes) -> int:
+        address = len(self.content)
+        self.content += content + bytes(-len(content) % 8)
+        return address
+
+    def add_numbers(self, numbers: ArrayLike) -> int:
+        return self.add(np.asarray(numbers, dtype="<f8").tobytes())
+
+    @property
+    def pages(self) -> int:
+        return len(self.content) // _PAGE_BYTES + 1
+
+
+def assembled(template: str, memory: Memory, said: list[str], **fields: object) -> bytes:
     with needs_extra("wasm"):
         from wasmtime import wat2wasm
 
+    def escaped(content: bytes | bytearray) -> str:
+        return "\\" + content.hex("\\")
+
+    fields |= {"memory": escaped(memory.content), "pages": memory.pages}
+    fields["statement"] = escaped("\n".join([SIGNATURE, *said]).encode())
+    return bytes(wat2wasm(fill(template, **fields)))
+
+
+def write(record: Record, target: Target, name: str) -> Exported:
     forward, inverse = both_directions(target)
     plain, surface = (forward.accuracy, inverse.accuracy), Surface.of(target)
     ways = surface.ways if surface else None
     said = statement(record, target, plain, ways)
-    memory = bytearray(_RESULT_BYTES)
+    memory = Memory()
 
     def stored(pieces: Pieces) -> str:
         """Adds the pieces to the memory, and returns the arguments that find them there."""
-        addresses = store(memory, pieces.edges), store(memory, pieces.coefficients)
+        addresses = memory.add_numbers(pieces.edges), memory.add_numbers(pieces.coefficients)
         return " ".join(f"(i32.const {n})" for n in (*addresses, *pieces.coefficients.shape))
 
-    text = fill(
+    content = assembled(
         "template.wat",
-        statement=escaped("\n".join([SIGNATURE, *said]).encode()),
+        memory,
+        said,
         forward=stored(forward),
         inverse=stored(inverse),
         ambiguous=" ".join(
@@ -44,12 +73,10 @@ def write(record: Record, target: Target, name: str) -> Exported:
         limits=_limits(target, False) + (_limits(target, True) if surface else ""),
         surface=_with_conditions(surface, target, memory) if surface else "",
         surface_exports=fill("template_surface_exports.wat") if surface else "",
-        memory=escaped(bytes(memory)),
-        pages=len(memory) // PAGE_BYTES + 1,
         reading_error=forward.accuracy.error,
         input_error=inverse.accuracy.error,
     )
-    return Exported.of(bytes(wat2wasm(text)), plain, ways, said)
+    return Exported.of(content, plain, ways, said)
 
 
 def _limits(target: Target, surface: bool) -> str:
@@ -64,15 +91,13 @@ def _limits(target: Target, surface: bool) -> str:
     )
 
 
-def _with_conditions(surface: Surface, target: Target, memory: bytearray) -> str:
+def _with_conditions(surface: Surface, target: Target, memory: Memory) -> str:
     (curves, pieces, terms), stops = surface.coefficients.shape, surface.brackets.stops
     count, listed = len(target.conditions), b""
     for condition in target.conditions:
         name = condition.name.encode(errors="replace")
-        listed += struct.pack("<IIdd", len(memory), len(name), *condition.span)
-        memory.extend(name + bytes(-len(name) % 8))
-    described = len(memory)
-    memory.extend(struct.pack("<II", described + 8, count) + listed)
+        listed += struct.pack("<IIdd", memory.add(name), len(name), *condition.span)
+    described = memory.add(struct.pack("<II", len(memory.content) + 8, count) + listed)
     tables = {
         "limits": surface.limits,
         "orders": surface.weights.orders,
@@ -84,14 +109,14 @@ def _with_conditions(surface: Surface, target: Target, memory: bytearray) -> str
         "normalised": np.zeros(count),
         "list": np.zeros(count),
     }
-    addresses = {name: store(memory, table) for name, table in tables.items()}
+    addresses = {name: memory.add_numbers(table) for name, table in tables.items()}
     return fill(
         "template_surface.wat",
         **addresses,
         described=described,
         last_stop=addresses["stops"] + stops[:-1].nbytes,
         list_bytes=8 * count,
-        pages_with_list=len(memory) // PAGE_BYTES + 2,
+        pages_with_list=memory.pages + 1,
         curve_bytes=8 * pieces * terms,
         halvings=surface.brackets.halvings,
         conditions=count,
@@ -102,14 +127,3 @@ def _with_conditions(surface: Surface, target: Target, memory: bytearray) -> str
         reading_error=surface.ways.errors[0],
         input_error=surface.ways.errors[1],
     )
-
-
-def store(memory: bytearray, numbers: ArrayLike) -> int:
-    """Adds the numbers to the memory, and returns their address."""
-    address = len(memory)
-    memory.extend(np.asarray(numbers, dtype="<f8").tobytes())
-    return address
-
-
-def escaped(content: bytes) -> str:
-    return "\\" + content.hex("\\")
