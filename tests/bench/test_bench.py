@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewpoint import InputError, Move, Run, Session, Source, StoppedError, Timing, drive
+from fewpoint.bench import exits
 from fewpoint.bench.clock import Clock, stated_timing
 from fewpoint.bench.route import Route
 from fewpoint.loop.single.ledger import Ledger
@@ -227,6 +228,8 @@ def test_closing_the_console_waits_for_the_safe_value(monkeypatch, ctrl_c, stuck
     kernel = SimpleNamespace(SetConsoleCtrlHandler=lambda handler, _: handlers.append(handler))
     monkeypatch.setattr(ctypes, "windll", SimpleNamespace(kernel32=kernel), raising=False)
     monkeypatch.setattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE, raising=False)
+    if stuck:
+        monkeypatch.setattr(exits, "_GRACE", exits._GRACE / 10)
 
     def close_window():
         time.sleep(0.05)

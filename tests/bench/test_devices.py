@@ -17,6 +17,7 @@ import pytest
 import serial
 
 from fewpoint import InputError, Run, Session, StoppedError, drive_bench
+from fewpoint.bench import port as ports
 from fewpoint.bench.instrument import Instrument
 from fewpoint.bench.port import Port
 from fewpoint.bench.replies import parse_reply
@@ -30,7 +31,7 @@ BARE = partial(parse_reply, unit="")
 class Device:
     """When its port opens it is deaf for `boot` seconds, and then prints its banner."""
 
-    def __init__(self, answer=lambda _: None, stream=None, every=0.01, boot=0, banner=(), echo=0):
+    def __init__(self, answer=lambda _: None, stream=None, every=0.003, boot=0, banner=(), echo=0):
         self.answer, self.stream, self.every = answer, stream, every
         self.boot, self.banner, self.echo = boot, banner, echo
         self.heard, self.times, self.openings, self.stop = [], [], 0, Event()
@@ -138,7 +139,9 @@ class Person:
         return ""
 
 
-def test_a_whole_run_on_a_board_that_resets_prints_a_banner_and_streams(device, cli):
+def test_a_whole_run_on_a_board_that_resets_prints_a_banner_and_streams(device, cli, monkeypatch):
+    # A board that takes a second to boot, and the default wait for it, both five times as quick.
+    monkeypatch.setattr(ports, "_BOOT_SECONDS", ports._BOOT_SECONDS / 5)
     rng, level = np.random.default_rng(0), [0.0]
 
     def curve(x):
@@ -147,7 +150,7 @@ def test_a_whole_run_on_a_board_that_resets_prints_a_banner_and_streams(device, 
     board = device(
         lambda line: level.append(float(line.removeprefix("dac "))),
         lambda: f"{rng.normal(curve(level[-1]), 0.1):.3f}",
-        boot=1,
+        boot=1 / 5,
         banner=["Logger v2", "115200", "ready"],
     )
     Path("bench.toml").write_text(
@@ -199,7 +202,7 @@ def test_banners_echoes_and_acknowledgements_leave_it_in_step(device, connect, i
         return next(readings) if line == "R" else {"*IDN?": "Board"}.get(line, "OK")
 
     readings, board = count(100), device(answer, boot=0.1, banner=["Hello", "42"], echo=True)
-    meter = connect(board.address, identify, startup=0.5)
+    meter = connect(board.address, identify, startup=0.3)
     for n in range(5):
         meter.write(str(n))
         assert meter.read("R", BARE) == 100 + n
@@ -240,8 +243,8 @@ def test_the_error_queue_is_drained(device, connect, fine):
 
 def test_commands_are_paced(device, connect):
     bath = device(lambda line: "Bath" if line == "*IDN?" else None)
-    connect(bath.address, pace=0.25).write("s=30")
-    assert min(b - a for a, b in pairwise(bath.times)) > 0.2 and len(bath.times) == 3
+    connect(bath.address, pace=0.15).write("s=30")
+    assert min(b - a for a, b in pairwise(bath.times)) > 0.1 and len(bath.times) == 3
 
 
 @pytest.mark.parametrize(
@@ -279,12 +282,20 @@ def test_what_is_no_reading_in_the_right_unit_is_refused(reply, unit, how, said)
         parse_reply(reply, unit, **how)
 
 
-def example(name, folder, *devices):
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.setattr(ports, "_LULL", 0.002)  # no USB adapter holds back part of a line
+    return partial(published, tmp_path)
+
+
+def published(folder, name, *devices):
     """The file as published, but for its addresses and its waits."""
     text = (EXAMPLES / f"{name}.toml").read_text("utf-8")
     addresses = dict.fromkeys(re.findall(r'address = "(.*?)"', text))
     for address, simulated in zip(addresses, devices, strict=True):
-        text = text.replace(f'"{address}"', f'"{simulated.address}"\nstartup = 0.3')
+        text = text.replace(
+            f'"{address}"', f'"{simulated.address}"\nstartup = {0.05 + 2.5 * simulated.boot}'
+        )
     path = folder / "bench.toml"
     path.write_text(re.sub(r"(settle|pace) = [\d.]+", r"\1 = 0.005", text), "utf-8")
     return path
@@ -309,23 +320,23 @@ def check(path, span, units, **options):
     assert y == pytest.approx(2 * x, abs=0.02) and (x.min(), x.max()) == span
 
 
-def test_the_arduino_example(device, tmp_path):
+def test_the_arduino_example(device, example):
     person = Person()
     board = device(stream=lambda: f"raw={2 * person.level}", boot=0.1, banner=["Sensor 1.0"])
-    check(example("arduino", tmp_path, board), (0, 500), ("g", "counts"), ask=person)
+    check(example("arduino", board), (0, 500), ("g", "counts"), ask=person)
 
 
-def test_the_mettler_example(device, tmp_path):
+def test_the_mettler_example(device, example):
     person = Person()
 
     def answer(line):
         return {"I4": 'I4 A "0123456789"', "S": f"S S {2 * person.level:10.2f} g"}.get(line, "ES")
 
-    path = example("mettler-sics", tmp_path, device(answer))
+    path = example("mettler-sics", device(answer))
     check(path, (0, 100), ("g", "g"), ask=person)
 
 
-def test_the_keysight_example(device, tmp_path, framing, cli):
+def test_the_keysight_example(device, example, framing, cli):
     person = Person()
 
     def answer(line):
@@ -335,21 +346,21 @@ def test_the_keysight_example(device, tmp_path, framing, cli):
             "READ?": f"{2 * person.level:+.8E}" if "SYST:REM" in meter.heard else None,
         }.get(line)
 
-    path = example("keysight-34401a", tmp_path, meter := device(answer))
+    path = example("keysight-34401a", meter := device(answer))
     assert "understood  0 Ω" in cli("try", path, "--setup")
     check(path, (0, 100), ("°C", "Ω"), ask=person)
     assert framing == {"bytesize": 7, "parity": "E", "stopbits": 2}
     assert meter.heard.count("SYST:LOC") == 2
 
 
-def test_the_fluke_example(device, tmp_path):
+def test_the_fluke_example(device, example):
     bath = Controller("s=", {"*ver": "ver.7341,1.08", "t": "t: {x:.2f} C"})
     devices = device(bath, echo=True), device(stream=lambda: 2 * bath.level)
-    check(example("fluke-7341", tmp_path, *devices), (10, 70), ("°C", "V"))
+    check(example("fluke-7341", *devices), (10, 70), ("°C", "V"))
     assert bath.level == 25
 
 
-def test_the_druck_example(device, tmp_path):
+def test_the_druck_example(device, example):
     replies = {
         "*IDN?": "*IDN GE Druck,Pace5000 User Interface,58784,01.05.04",
         ":SYST:ERR?": ":SYST:ERR 0, No error",
@@ -357,7 +368,7 @@ def test_the_druck_example(device, tmp_path):
     }
     pace = Controller(":SOUR:PRES ", replies)
     meter = device(lambda line: "Maker,Meter" if line == "*IDN?" else f"{2 * pace.level:+.8E}")
-    path = example("druck-pace", tmp_path, source := device(pace), meter)
+    path = example("druck-pace", source := device(pace), meter)
     check(path, (100, 2000), ("mbar", "V"))
     assert pace.level == 0 and source.heard[-3].endswith("VENT 1")
 
@@ -367,15 +378,15 @@ def lakeshore(device):
     return device(Controller("SETP 1,", replies))
 
 
-def test_the_lakeshore_example(device, tmp_path, framing):
-    check(example("lakeshore-335", tmp_path, source := lakeshore(device)), (80, 300), ("K", "Ω"))
+def test_the_lakeshore_example(device, example, framing):
+    check(example("lakeshore-335", source := lakeshore(device)), (80, 300), ("K", "Ω"))
     assert framing.items() >= {"bytesize": 7, "parity": "O"}.items()
     assert source.heard[-4::2] == ["SETP 1,77", "RANGE 1,0"]
 
 
 @pytest.mark.parametrize("options", [[], ["--setup"]])
-def test_trying_shows_replies_and_moves_nothing(device, tmp_path, framing, cli, options):
-    path = example("lakeshore-335", tmp_path, source := lakeshore(device))
+def test_trying_shows_replies_and_moves_nothing(device, example, framing, cli, options):
+    path = example("lakeshore-335", source := lakeshore(device))
     source.answer.level = 80.5
     source.answer.replies["SRDG? B"] = "R=12"
     said = cli("try", path, *options, status=3)
@@ -383,8 +394,8 @@ def test_trying_shows_replies_and_moves_nothing(device, tmp_path, framing, cli, 
     assert source.heard == ["*IDN?", "KRDG? A", "SRDG? B"]
 
 
-def test_a_person_may_type_what_they_set_and_stop(device, tmp_path, cli):
-    path = example("arduino", tmp_path, device(stream=lambda: "raw=7"))
+def test_a_person_may_type_what_they_set_and_stop(device, example, cli):
+    path = example("arduino", device(stream=lambda: "raw=7"))
     run = Run.create("a.run", (0, 500), 1, units=("g", ""))
     said = cli("run", "a.run", "--bench", path, typed="\n2,5\n9000\n0.4 kg\nq\n", status=3)
     assert [(m.x, m.y, m.conditions) for m in run.measurements] == [(0, 7, {}), (400, 7, {})]

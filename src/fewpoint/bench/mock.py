@@ -2,6 +2,8 @@
 
 import math
 import re
+import socket
+import sys
 import time
 from contextlib import suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -108,3 +110,5 @@ class _Connection(StreamRequestHandler):
                     reply = self.server.answer(line.decode("latin-1").strip())
                 if reply is not None:
                     self.wfile.write(f"{reply}\n".encode())
+                elif sys.platform == "linux":  # or the next line waits 40 ms for the TCP ACK
+                    self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

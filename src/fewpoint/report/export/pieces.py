@@ -1,11 +1,11 @@
 """The smallest set of polynomial pieces that stays within tolerance, rounding included."""
 
+import sys
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from fewpoint.checks import Array, Span
 from fewpoint.models.variable import normalised
@@ -47,16 +47,7 @@ def both_directions(target: Target) -> tuple[Pieces, Pieces]:
 
 
 def smallest(stretches: list[Stretch], real: Real) -> Pieces:
-    best: tuple[int, list[Samples]] | None = None
-    for degree in _DEGREES:
-        error = partial(_error, degree=degree, real=real)
-        pieces = (piece for s in stretches if s.samples for piece in s.samples.cut(error))
-        most = len(best[1]) * (best[0] + 2) // (degree + 1) + 1 if best else None
-        found = degree, list(islice(pieces, most))
-        if best is None or (_size(*found), degree) < (_size(*best), best[0]):
-            best = found
-    assert best
-    degree, parts = best
+    degree, parts = _fewest_numbers([s.samples for s in stretches if s.samples], real)
     ambiguous = [s.span for s in stretches if not s.samples]
     rows = [(part.at[0], _fit(part, degree, real)) for part in parts]
     rows += [(rounded(low, real), np.zeros(degree + 1)) for low, _ in ambiguous]
@@ -72,8 +63,21 @@ def smallest(stretches: list[Stretch], real: Real) -> Pieces:
     )
 
 
-def _size(degree: int, parts: list[Samples]) -> int:
-    return sum((degree + 1) * part.values[0].size + 1 for part in parts)
+def _fewest_numbers(stretches: list[Samples], real: Real) -> tuple[int, list[Samples]]:
+    """The degree and the pieces that take least memory."""
+    columns, steps = max((s.values[0].size for s in stretches), default=1), _steps(stretches)
+    best: tuple[int, int, list[Samples]] = sys.maxsize, 0, []
+    for degree in _DEGREES:
+        error, each = partial(_error, degree=degree, real=real), (degree + 1) * columns + 1
+        pieces = (piece for stretch in stretches for piece in stretch.cut(error))
+        parts = list(islice(pieces, best[0] // each))  # with more, it could not be the smallest
+        if _steps(parts) == steps and (each * len(parts), degree) < best[:2]:
+            best = each * len(parts), degree, parts
+    return best[1:]
+
+
+def _steps(parts: list[Samples]) -> int:
+    return sum(len(part.at) - 1 for part in parts)
 
 
 def _fit(part: Samples, degree: int, real: Real) -> Array:
@@ -96,12 +100,12 @@ def _error(part: Samples, degree: int, real: Real) -> Array:
     """A bound at each sample. Its rounding part follows the exported code, step by step."""
     coefficients = _fit(part, degree, real).reshape(degree + 1, -1)
     t = normalised(part.at, (part.at[0], part.at[-1]))
-    total, lost, reach = coefficients[0, :, None], np.zeros_like(t), np.abs(t)
+    total, slope, lost, reach = coefficients[0, :, None], 0 * t, 0 * t, np.abs(t)
     for coefficient in coefficients[1:, :, None]:
+        slope = slope * t + total
         product = total * t
         total = product + coefficient
         lost = lost * reach + np.abs(product) + np.abs(total)
-    slope = polynomial.polyval(t, polynomial.polyder(coefficients[::-1]))
     lost += np.abs(slope) * (1 + 3 * reach)  # from the five operations that give t
     each = with_gaps_filled(t, total - part.values.T) + roundoff(real) * lost
     return each.sum(axis=0) + part.unavoidable
