@@ -165,11 +165,11 @@ def test_a_whole_run_on_a_board_that_resets_prints_a_banner_and_streams(device, 
     assert (board.openings, board.heard[0]) == (1, "dac 1")
 
 
-@pytest.mark.parametrize(("query", "every"), [(None, 0.1), (None, 0.0002), ("R", 0.1)])
+@pytest.mark.parametrize(("query", "every"), [(None, 0.05), (None, 0.0002), ("R", 0.05)])
 def test_a_streamed_reading_is_whole_and_newer_than_the_request(device, connect, query, every):
     board = device(stream=lambda: f"{time.monotonic():.6f}", every=every)
     meter = connect(board.address, identify="")
-    for wait in (0.35, 0, 0.12):
+    for wait in (0.35, 0, 0.06):
         time.sleep(wait)
         asked = time.monotonic()
         assert asked < meter.read(query, BARE) < time.monotonic()

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 from datetime import timedelta
 
 import openpyxl
@@ -157,16 +156,26 @@ def test_durations_are_times(workbook, formats):
     assert (as_input.values.tolist(), as_input.unit) == (seconds, "s")
 
 
-@pytest.mark.parametrize("place", ["Z1048576", "XFD1048576", "XFD2"])
-def test_a_far_cell_costs_no_memory(workbook, place):
-    path = workbook([("a", "b"), (1, 2), (3, 4)], **{place: "checked"})
-    tracemalloc.start()
-    try:
-        data = read_table(path).select()
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert pairs(data) == [(1, 2), (3, 4)] and peak < 10e6
+PEAKS = """
+import re, sys, fewpoint
+for path in sys.argv[1:]:
+    fewpoint.read_table(path).select()
+    print(re.search(r"VmHWM:\\s*(\\d+) kB", open("/proc/self/status").read())[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak of memory is read from /proc")
+def test_a_far_cell_costs_no_memory(workbook, tmp_path):
+    """In a process of its own, whose peak also counts what calamine takes outside Python."""
+    rows = [("a", "b"), (1, 2), (3, 4)]
+    paths = [workbook(rows, {"B": "0%"}).rename(tmp_path / "loads both readers.xlsx")]
+    for place in ("Z1048576", "XFD1048576", "XFD2"):
+        paths.append(workbook(rows, **{place: "checked"}).rename(tmp_path / f"{place}.xlsx"))
+        assert pairs(read_table(paths[-1]).select()) == rows[1:]
+    first, *_, last = map(
+        int, subprocess.check_output([sys.executable, "-c", PEAKS, *paths]).split()
+    )
+    assert last - first < 10_000
 
 
 def test_rows_far_below_are_still_read(workbook):

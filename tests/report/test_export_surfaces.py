@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-import pandas as pd
 import pytest
 from devices import AMBIGUOUS, OK, OUT_OF_RANGE, STRICT, Compiled, InWasmtime, needs_gcc
 from scipy.interpolate import RegularGridInterpolator
@@ -187,8 +186,9 @@ def test_the_component_keeps_its_stated_error_over_the_box(name, tmp_path):
 @pytest.mark.parametrize("name", ["pressure", "fivefold", "two", "four", "log axis", "peak enters"])
 def test_the_table_keeps_its_stated_errors_over_the_box(name, tmp_path):
     fit, exported = fitted(name), fewpoint.export(fitted(name), tmp_path / "unit.csv")
-    table = pd.read_csv(tmp_path / "unit.csv", na_values="ambiguous", float_precision="round_trip")
-    *axes, readings, errors, errors_back = table.to_numpy(float).T
+    text = (tmp_path / "unit.csv").read_text().replace("ambiguous", "nan")
+    rows = text.replace(",,\n", ",nan,nan\n").splitlines()[1:]
+    *axes, readings, errors, errors_back = np.loadtxt(rows, delimiter=",").T
     *levels, xs = axes = [np.unique(axis) for axis in axes]
     x, given = scattered([fit.input, *taken(fit)], 3000, 2)
     blocks = RegularGridInterpolator(levels, readings.reshape([len(axis) for axis in axes]))
