@@ -49,7 +49,7 @@ def parse_amount(
             origin = f"{match[2]} {unit}, where 100% is {quantity(whole, units[side], 6)}"
             return Amount(value / 100 * whole, bool(match[1]), side, origin)
     side, scale = side_of(unit, name, units)
-    origin = f"converted from {match[2]} {bare}" * (scale != 1)
+    origin = f"converted from {match[2]} {bare}" if scale != 1 else ""
     return Amount(value * scale, bool(match[1]), side, origin)
 
 
@@ -98,7 +98,7 @@ def in_own_units(
             raise InputError(f"The {name} takes one amount, but is given {len(parts)}.")
         found[key] = math.hypot(*(value * scale for value, scale in parts))
         if len(parts) > 1 or parts[0][1] != 1:
-            how = " in quadrature" * (len(parts) > 1)
+            how = " in quadrature" if len(parts) > 1 else ""
             taken, typed = quantity(found[key], unit, 6), " and ".join(parts_of(text))
             said.append(f"The {name} is {taken}, from {typed}{how}.")
     return found, said

@@ -79,7 +79,7 @@ class Conversion(NamedTuple):
     def said(self) -> str:
         """What to tell the user. It is empty if the numbers stay as they are."""
         changes = (self.scale, self.offset) != (1, 0)
-        return f"Converted from {self.source} to {self.target}." * changes
+        return f"Converted from {self.source} to {self.target}." if changes else ""
 
 
 @lru_cache(maxsize=256)

@@ -73,7 +73,9 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 def _find(reply: str, field: int | None, pattern: str) -> tuple[float, str | None]:
     if pattern:
         if not (match := compile_pattern(pattern).fullmatch(reply)):
-            hint = ". End it in * to ignore the rest" * bool(compile_pattern(pattern).match(reply))
+            hint = (
+                ". End it in * to ignore the rest" if compile_pattern(pattern).match(reply) else ""
+            )
             raise NoReadingError(f"the reply {reply[:80]!r} does not fit {pattern!r}{hint}")
         # A * straight after the value must not hide its unit.
         unit, rest = match.groupdict().get("unit"), reply[match.end("value") :]

@@ -100,7 +100,7 @@ def check(
 
 
 def _show_check(name: str, found: "Check", lines: "Indices", unit: str) -> None:
-    shifted = ", and the readings have shifted together" * found.shifted
+    shifted = ", and the readings have shifted together" if found.shifted else ""
     outside = f"{found.outside.sum()} of {len(lines)} points are outside their limits{shifted}"
     verdict = "holds" if found.holds else "does NOT hold"
     show.say(f"{name}{verdict} ({outside})" if name else f"{outside}.")

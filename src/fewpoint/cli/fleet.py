@@ -55,11 +55,11 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
     given["product"] = given["product"] and load(given["product"])
     learned = load_prior(prior) if prior else None
     with click.progressbar(
-        length=1, label="Fitting", show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
+        length=1, label="Fitting", file=sys.stderr, hidden=not sys.stderr.isatty()
     ) as bar:
 
         def advance(done: int, total: int) -> None:
-            bar.length = total
+            bar.length, bar.show_pos = total, True
             bar.update(done - bar.pos)
 
         found = fit_fleet(source, output, prior=learned, progress=advance, **given)

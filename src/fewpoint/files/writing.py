@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all, and never over measurements."""
+"""Reads and writes files: whole or not at all, and never over measurements."""
 
 import csv
 import io

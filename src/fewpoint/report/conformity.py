@@ -135,4 +135,4 @@ def _verdict(request: Request, dense: Results, limit: str) -> tuple[str | None, 
     if decision == PASS and _hides_readings(request):
         decision = UNDECIDED
         said.append("The curve passes, but does not represent every reading that was taken.")
-    return decision, f"{_HEADLINES[decision]}. {' '.join(said)}{held(request) * (not measured)}"
+    return decision, f"{_HEADLINES[decision]}. {' '.join(said)}{'' if measured else held(request)}"

@@ -121,7 +121,7 @@ def _curve(axes: Axes, record: Record, band: Band, as_correction: bool) -> None:
     _points(axes, record, height, named=False, axis=record.calibration.input)
     axes.plot(band.grid, mean, color=CURVE)
     name = "correction" if as_correction else record.names[1]
-    name += ", unwrapped" * bool(record.calibration.curve.periods.reading)
+    name += ", unwrapped" if record.calibration.curve.periods.reading else ""
     _frame(axes, record, "Curve", axis_label(name, record.units[1], "reading"))
 
 

@@ -51,7 +51,7 @@ def _columns(request: Request, points: Points, rows: Array) -> dict[str, Column]
     found["reading"] = heading(y_name, y_unit), reading
     titles = {
         "error": "Error",
-        "largest_error": "Worst error" * bool(repeated),
+        "largest_error": "Worst error" if repeated else "",
         "repeatability": "Repeat.",
         "hysteresis": "Hyst.",
         "expanded_of_error": "U",

@@ -79,7 +79,7 @@ def _inputs(results: Results) -> list[str]:
 
 def _outside(request: Request, results: Results) -> str:
     limits = from_to(request.measured, request.record.units[0])
-    beyond = ", or at conditions outside those measured" * bool(request.conditions)
+    beyond = ", or at conditions outside those measured" if request.conditions else ""
     note = f"* Outside the measured range of {limits}{beyond}: extrapolated, so U may not hold."
     return "" if results.in_range.all() else note
 

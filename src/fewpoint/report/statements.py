@@ -44,6 +44,25 @@ def alerts(request: Request) -> list[str]:
         found += [f"As found: {alert}" for alert in _about_readings(request.as_found)]
     if amended := request.amendments:
         found.append(f"Amended after being recorded: {counted(len(amended), 'measurement')}.")
+    found += _about_curve(request)
+    if not len(record.data):
+        found.append(
+            "The record holds no measurements. The range of the fit is given instead of the "
+            "measured range."
+        )
+    if not request.has_errors and named_difference(record):
+        found.append(
+            f"If “{record.names[1]}” is a deviation from a nominal curve, U is too small: without "
+            "that curve, the reference's uncertainty cannot be converted to the unit of the "
+            "reading."
+        )
+    if not (request.reference_std or request.lines):
+        found.append("No systematic uncertainty was given for the reference, so U leaves it out.")
+    return found
+
+
+def _about_curve(request: Request) -> list[str]:
+    record, fit, found = request.record, request.record.calibration, []
     if fit.misfit:
         found.append(
             "The curve misses part of the data. Its uncertainty includes this lack of fit."
@@ -65,19 +84,6 @@ def alerts(request: Request) -> list[str]:
     rounding = 1e-13 * np.abs(fit.curve.mean(fit.input.grid(3))).max() + 1e-99
     if from_scatter and fit.residual_std <= rounding and not _step(request):
         found.append("The readings show no scatter, and no resolution was given: U is too small.")
-    if not len(record.data):
-        found.append(
-            "The record holds no measurements. The range of the fit is given instead of the "
-            "measured range."
-        )
-    if not request.has_errors and named_difference(record):
-        found.append(
-            f"If “{record.names[1]}” is a deviation from a nominal curve, U is too small: without "
-            "that curve, the reference's uncertainty cannot be converted to the unit of the "
-            "reading."
-        )
-    if not (request.reference_std or request.lines):
-        found.append("No systematic uncertainty was given for the reference, so U leaves it out.")
     return found
 
 
@@ -88,14 +94,16 @@ def _about_readings(request: Request) -> list[str]:
 
     def listed(points: list[tuple[float, float, str]]) -> str:
         named = [
-            heading(f"{quantity(y, y_unit, 10)} at {quantity(x, x_unit, 10)}", why[:200])
+            f"{quantity(y, y_unit, 10)} at {quantity(x, x_unit, 10)}" + (why and f" ({why[:200]})")
             for x, y, why in points[:_MOST_NAMED]
         ]
         if rest := len(points) - len(named):
             named.append(f"and {rest} more")
         return "; ".join(named)
 
-    kept = "Kept in the results" + " and in the decision" * request.judged
+    kept, left_out = "Kept in the results", "Left out of the results"
+    if request.judged:
+        kept, left_out = f"{kept} and in the decision", f"{left_out} and the decision"
     for rows, why in (
         (taken.outlier, "although it is an outlier"),
         (taken.unexplained, "since no reason was given for excluding it from the fit"),
@@ -105,9 +113,7 @@ def _about_readings(request: Request) -> list[str]:
             found.append(f"{kept}, {why}: {listed([(x, y, '') for x, y in pairs])}.")
     aside = [(p.x, p.y, p.reason) for p in taken.set_aside if p.x is not None and p.y is not None]
     if aside:
-        found.append(
-            f"Left out of the results{' and the decision' * request.judged}: {listed(aside)}."
-        )
+        found.append(f"{left_out}: {listed(aside)}.")
     if unread := len(taken.set_aside) - len(aside):
         found.append(f"Not used: {counted(unread, 'row')} of the source. See Excluded points.")
     if not len(record.data) and (outliers := len(record.calibration.wild)):
@@ -135,7 +141,7 @@ def measurements(request: Request) -> str:
         nominal = "the nominal reading"
         said.append(f"The nominal reading is that of {request.nominal.title}.")
     if request.meaning.is_difference:
-        sign = "the negative of " * (request.meaning is Meaning.CORRECTION)
+        sign = "the negative of " if request.meaning is Meaning.CORRECTION else ""
         said.append(f"The error, reading minus {nominal}, is {sign}“{request.record.names[1]}”.")
     elif request.has_errors:
         said.append(f"The error is the reading minus {nominal}.")
@@ -222,10 +228,8 @@ def _step(request: Request) -> float:
     return request.resolution or float(shown)
 
 
-def sources(request: Request) -> dict[str, tuple[str, str]]:
-    """For each line of the budget, its GUM type and how it was found. With no type it is absent."""
-    record, fit = request.record, request.record.calibration
-    (x_unit, y_unit), step = record.units, _step(request)
+def _noise_source(record: Record) -> tuple[str, str]:
+    fit = record.calibration
     kind, noise = "A", "The scatter of one reading"
     if np.isinf(fit.dof):
         kind, noise = "B", "The uncertainties stated with the readings, taken as known"
@@ -235,10 +239,18 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
         kind, noise = "B", "Only the stated uncertainties, since an exact fit shows no scatter"
     if fit.diagnostics.uses_prior:
         noise += ", pooled with that of earlier units"
+    return kind, f"{noise}."
+
+
+def sources(request: Request) -> dict[str, tuple[str, str]]:
+    """For each line of the budget, its GUM type and how it was found. With no type it is absent."""
+    record, fit = request.record, request.record.calibration
+    (x_unit, y_unit), step = record.units, _step(request)
+    kind, noise = _noise_source(record)
     misfit = "The error of the curve's shape, beyond the noise; 0 where none was found."
     lines = {
         "curve": (kind, "The covariance of the fitted curve."),
-        "noise": (kind, f"{noise}."),
+        "noise": (kind, noise),
         "lack_of_fit": ("A", misfit),
         "reference": ("", "Not given, and so left out."),
         "resolution": ("", "Not given. It is included only as a part of the scatter."),
@@ -251,7 +263,7 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
     elif request.lines:
         del lines["reference"]
     if step:
-        origin = " at most, as the digits show" * (step != request.resolution)
+        origin = " at most, as the digits show" if step != request.resolution else ""
         size = f"A step of {quantity(step, y_unit, 6)}{origin}; rectangular, divided by √12."
         lines["resolution"] = "B", f"{size} Its share of the scatter is counted only here."
     if fit.visit_std:
@@ -276,7 +288,7 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
         lines["long_term_drift"] = "B", f"{fastest}; rectangular, divided by √3."
     for own in request.lines:
         how = f"{own.size}; {own.distribution}, divided by {own.divisor:.3g}"
-        dof = f"; {own.dof:g} degrees of freedom" * bool(np.isfinite(own.dof))
+        dof = f"; {own.dof:g} degrees of freedom" if np.isfinite(own.dof) else ""
         lines[own.name] = "B", f"{how}{dof}."
     return lines
 

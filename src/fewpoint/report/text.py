@@ -94,7 +94,7 @@ def equation(record: Record, stds: dict[str, float] | None = None) -> list[tuple
         rows = [("Formula", f"y = {written(list(values.values()), 'x')}"), *rows]
     else:
         rows = [("Formula", "y is the sum of these terms, each times its coefficient"), *rows]
-    return rows + [("Weights", fit.diagnostics.weights)] * bool(fit.diagnostics.weights)
+    return [*rows, ("Weights", fit.diagnostics.weights)] if fit.diagnostics.weights else rows
 
 
 class Outlook:

@@ -50,6 +50,7 @@ def find_layout(grid: Grid, source: str) -> Layout:
     numbers = (core >= Kind.WHOLE).sum(axis=1, dtype=np.int32)
     words = (core == Kind.TEXT).sum(axis=1, dtype=np.int32)
     least = min(2, core.shape[1])
+    # A row is complete if the columns of numbers hold what a measurement needs.
     complete = (core[:, 0] >= Kind.WHOLE) & (numbers >= least) & (numbers >= words)
     # Beyond the columns, a header's words may also lie to the side: "# x y".
     text_rows = np.flatnonzero((numbers == 0) & (kinds == Kind.TEXT).any(axis=1))

@@ -118,7 +118,7 @@ def _header(fit: AxesCalibration, name: str, real: str, passes: int, statement: 
         comment=c_comment(statement),
         offset=literal(fit.offset),
         correction=literal(fit.correction),
-        parameter=f"const {real} *condition, " * bool(fit.conditions),
+        parameter=f"const {real} *condition, " if fit.conditions else "",
         tables=tables,
         refine=refine,
     )

@@ -19,7 +19,7 @@ class Listing(NamedTuple):
 
 
 def formula(fit: AxesCalibration) -> str:
-    further = " - further terms" * bool(fit.terms)
+    further = " - further terms" if fit.terms else ""
     return f"input = correction × (reading - offset{further})"
 
 

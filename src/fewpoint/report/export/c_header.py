@@ -141,15 +141,16 @@ def _with_conditions(surface: Surface, target: Target, name: str) -> str:
 def public_functions(target: Target, name: str, arguments: list[str], unit: bool = False) -> str:
     """The public functions. In a product's header, they take the `unit` too."""
     real = target.type_name
+    types = {"unit": f"const {name}_unit *"} if unit else {}
+    types |= dict.fromkeys(arguments, f"{real} ")
     return fill(
         "limits.h",
         **limits(target, bool(arguments), partial(c_constant, target)),
         forward="reading_with" if arguments else "reading_at",
         inverse="input_with" if arguments else "input_from",
-        given=" and conditions" * bool(arguments),
-        parameters=f"const {name}_unit *unit, " * unit
-        + "".join(f"{real} {argument}, " for argument in arguments),
-        arguments="unit, " * unit + "".join(f"{argument}, " for argument in arguments),
+        given=" and conditions" if arguments else "",
+        parameters="".join(f"{kind}{argument}, " for argument, kind in types.items()),
+        arguments="".join(f"{argument}, " for argument in types),
         name=name,
         NAME=name.upper(),
         real=real,

@@ -86,8 +86,8 @@ def _limits(target: Target, surface: bool) -> str:
         forward="reading-with" if surface else "reading-at",
         inverse="input-with" if surface else "input-from",
         near="input-near-with" if surface else "input-near",
-        parameters="(param $list i32) (param $count i32)" * surface,
-        arguments="(local.get $list) (local.get $count)" * surface,
+        parameters="(param $list i32) (param $count i32)" if surface else "",
+        arguments="(local.get $list) (local.get $count)" if surface else "",
     )
 
 
