@@ -16,7 +16,7 @@ from fewpoint.errors import InputError
 from fewpoint.files.writing import PathLike, protect, write_file
 
 _GAIN = 0.996  # the source falls short of its set point, as real ones do
-_TIME_CONSTANT = 0.002
+_TIME_CONSTANT = 0.0005  # seconds: settled to the last digit in time, so that runs repeat
 _BENCH = """\
 # A simulated bench, served by `fewpoint mock`.
 order = "travel"  # or "rising", "falling", "ranked"
