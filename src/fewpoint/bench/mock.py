@@ -2,6 +2,8 @@
 
 import math
 import re
+import socket
+import sys
 import time
 from contextlib import suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -14,7 +16,7 @@ from fewpoint.errors import InputError
 from fewpoint.files.writing import PathLike, protect, write_file
 
 _GAIN = 0.996  # the source falls short of its set point, as real ones do
-_TIME_CONSTANT = 0.002
+_TIME_CONSTANT = 0.0005  # seconds: settled to the last digit in time, so that runs repeat
 _BENCH = """\
 # A simulated bench, served by `fewpoint mock`.
 order = "travel"  # or "rising", "falling", "ranked"
@@ -108,3 +110,5 @@ class _Connection(StreamRequestHandler):
                     reply = self.server.answer(line.decode("latin-1").strip())
                 if reply is not None:
                     self.wfile.write(f"{reply}\n".encode())
+                elif sys.platform == "linux":  # or the next line waits 40 ms for the TCP ACK
+                    self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
