@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fewpoint.cli import options, show
-from fewpoint.errors import InputError
-from fewpoint.units import names_a_difference
+from fewpoint.files.typed import fit_arguments
 from fewpoint.words import DIRECTION, as_typed
 
 if TYPE_CHECKING:
     from fewpoint.files.results.records import Record
     from fewpoint.files.tables.selection import Selection
+
+_OF_THE_TABLE = ("x", "y", "sheet", "decimal", "condition", "direction", "time", "y_std", "x_std")
 
 
 @click.command()
@@ -46,42 +47,19 @@ if TYPE_CHECKING:
 @click.option("--y-unit", help="The reading's unit. A column in another is converted.")
 @options.results
 @options.as_json
-def fit(
-    file: str,
-    model: str | None,
-    nominal: str | None,
-    prior: str | None,
-    x_unit: str | None,
-    y_unit: str | None,
-    output: str | None,
-    plot: str | None,
-    as_json: bool,
-    **given: Any,
-) -> None:
+def fit(file: str, output: str | None, plot: str | None, as_json: bool, **given: Any) -> None:
     """Fit a curve to a table of measurements."""
-    from fewpoint.amounts import in_own_units
-    from fewpoint.files.results import load_prior
     from fewpoint.files.tables.fitting import as_asked, fit_table
-    from fewpoint.fit.choice import with_nominal
 
     if options.stated() & set(options.OF_AXES):
         from fewpoint.cli import axes
 
         return axes.fit()
     given = options.for_one_axis(given)
-    stated = ["resolution", "x_resolution", "reference_std", "log", "keep", "exclude"]
-    stated += ["start", "bounds", "fixed", "weights", "monotonic", "period", "x_period"]
-    settings = {name: given.pop(name) for name in stated}
-    chosen = as_asked(options.select(file, **given), x_unit, y_unit)
-    if nominal and names_a_difference(chosen.y.name):
-        raise InputError(
-            f"--nominal is subtracted from the readings, but {chosen.y} seems to be a deviation "
-            "already. Fit it without, and give --nominal to `fewpoint certificate`."
-        )
-    settings, said = in_own_units(settings, (x_unit or chosen.x.unit, y_unit or chosen.y.unit))
-    learned = load_prior(prior) if prior else None
-    settings |= {"model": with_nominal(model, nominal), "prior": learned}
-    record = fit_table(chosen, Path(file).name, x_unit, y_unit, **settings)
+    columns = {name: given.pop(name) for name in _OF_THE_TABLE}
+    chosen = as_asked(options.select(file, **columns), given["x_unit"], given["y_unit"])
+    settings, said = fit_arguments(given, chosen)
+    record = fit_table(chosen, Path(file).name, **settings)
     written = show.write_results(record, output, plot)
     if as_json:
         return show.as_json(_fit_json(record) | {"conversions": [*chosen.conversions, *said]})
@@ -90,7 +68,7 @@ def fit(
     show.calibration(record)
     for note in record.notes:
         show.say(note)
-    _advise(record, chosen, model, nominal)
+    _advise(record, chosen, given["model"], given["nominal"])
     if output:
         show.say(
             written, f"Turn readings into values with `fewpoint apply {as_typed(output)} READING`."

@@ -10,12 +10,13 @@ from fewpoint.errors import InputError
 from fewpoint.files.typed import parse_bounds, parse_named
 from fewpoint.files.typed import parse_list as parse_list
 from fewpoint.files.typed import parse_pairs as parse_pairs
-from fewpoint.words import TIME, parse_condition
+from fewpoint.words import parse_condition
 from fewpoint.words import parse_number as parse_number
 
 if TYPE_CHECKING:
     from fewpoint.files.results.records import Record
     from fewpoint.files.tables.selection import Selection
+    from fewpoint.files.tables.table import Table
 
 Decorator = Callable[[Any], Any]
 
@@ -212,38 +213,30 @@ def for_one_axis(given: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in OF_AXES}
 
 
-def select(
-    file: str,
-    sheet: str | None,
-    decimal: str | None,
-    condition: tuple[str, ...] = (),
-    outer_by_default: bool = False,
-    usual: dict[str, str] | None = None,
-    **roles: Any,
-) -> "Selection":
-    """Read the columns that the table options name. x and y may be left for the table to settle.
-
-    `usual` has, by role, the name of a column to take if the table has it and no option names one.
-    """
+def _read(
+    file: str, sheet: str | None, decimal: str | None, condition: tuple[str, ...] = (), **roles: Any
+) -> tuple["Table", dict[str, Any]]:
+    """The table, and the column that the options name for each role. x and y may have none."""
     from fewpoint.files.tables.table import read_table
 
     found = read_table(file, sheet, decimal)
     given = {role: c for role, c in roles.items() if c is not None or role in ("x", "y")}
     for name, choice in parse_pairs(condition).items():
         given[name if choice else found.find(name).name] = choice or name
-    for role, name in (usual or {}).items():
-        alike = [c.number for c in found.columns if c.name.casefold() == name.casefold()]
-        wanted = role in given or role not in ("x", "y")
-        if wanted and given.get(role) is None and len(alike) == 1:
-            given[role] = alike[0]
+    return found, given
+
+
+def select(file: str, outer_by_default: bool = False, **columns: Any) -> "Selection":
+    found, given = _read(file, **columns)
     if outer_by_default and len(found.columns) > 2 and given["x"] is given["y"] is None:
-        return found.pick(**given | {"x": found.columns[0].number, "y": found.columns[-1].number})
+        given |= {"x": found.columns[0].number, "y": found.columns[-1].number}
     return found.pick(**given)
 
 
 def select_for(record: "Record", held: Collection[str], file: str, **columns: Any) -> "Selection":
     """In a calibration's units, and with its own columns. `held` are conditions that need none."""
-    usual = dict(zip("xy", record.names, strict=True))
-    usual |= {e.name: e.name for e in record.calibration.effects if e.name not in (*held, TIME)}
-    chosen = select(file, usual=usual, **columns)
+    from fewpoint.files.tables.matching import with_usual_columns
+
+    found, given = _read(file, **columns)
+    chosen = found.pick(**with_usual_columns(found, given, record, held))
     return chosen.in_units(record.units, "the calibration is", record.names)
