@@ -88,26 +88,33 @@ def command():
         call = [program, "fleet", source, "-o", output, "--prior", folder / "prior.json", *more]
         start = time.perf_counter()
         used = subprocess.check_output([sys.executable, "-c", _MEASURE, *call], text=True)
-        print(f"{count:6} units, {label:<14}{time.perf_counter() - start:6.1f} s, {used}", end="")
+        took = time.perf_counter() - start
+        print(f"{count:6} units, {label:<14}{took:6.1f} s, {count * each / took:5.1f}x,", used[:-1])
 
-    product = families.pyrometer
-    prior, line = learn(product), measured(product, np.random.default_rng(2))
-    seconds = gaussian_process_seconds([y for *_, y in islice(line, 100)])
-    print(f"Gaussian process: {10_000 * seconds:.0f} s of processor for 10000 units")
-    for count in (1000, 10_000):
-        with TemporaryDirectory() as name:
-            write_lot(folder := Path(name), ((x, y) for _, x, y in islice(line, count)))
-            fewpoint.save(prior, folder / "prior.json")
-            for source in ("lot", "lot.csv"):
-                run(source, folder / source, local := folder / f"from {source}")
-                run(f"{source} again", folder / source, local)
-            options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-            with LocalCluster(n_workers=2, **options) as cluster:
-                address = cluster.scheduler_address
-                run("lot.csv, Dask", folder / "lot.csv", folder / "dask", "--cluster", address)
-            names = ["summary.csv", *(f"units/{name}" for name in os.listdir(local / "units"))]
-            same = filecmp.cmpfiles(local, folder / "dask", names, shallow=False)[0]
-            print(f"{len(same)} of {len(names)} files are identical on Dask")
+    moving = families.absorption_line, families.overload_stop
+    for product, counts in {
+        families.pyrometer: (1000, 10_000),
+        **dict.fromkeys(moving, (2000,)),
+    }.items():
+        prior, line = learn(product), measured(product, np.random.default_rng(2))
+        each = gaussian_process_seconds([y for *_, y in islice(line, 300)])
+        print(f"{product.__name__}: the Gaussian process takes {1e3 * each:.1f} ms a unit")
+        for count in counts:
+            with TemporaryDirectory() as name:
+                write_lot(folder := Path(name), ((x, y) for _, x, y in islice(line, count)))
+                fewpoint.save(prior, folder / "prior.json")
+                for source in ("lot", "lot.csv"):
+                    run(source, folder / source, local := folder / f"from {source}")
+                run("lot.csv again", folder / source, local)
+                if product in moving:
+                    continue
+                options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+                with LocalCluster(n_workers=2, **options) as cluster:
+                    address = cluster.scheduler_address
+                    run("lot.csv, Dask", folder / source, folder / "dask", "--cluster", address)
+                names = ["summary.csv", *(f"units/{name}" for name in os.listdir(local / "units"))]
+                same = filecmp.cmpfiles(local, folder / "dask", names, shallow=False)[0]
+                print(f"{len(same)} of {len(names)} files are identical on Dask")
 
 
 def odd():

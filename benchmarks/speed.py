@@ -420,7 +420,7 @@ def fit_a_dropped_surface(rows):
 
     def drop_and_choose():
         sent = client.post("/", data={"table": (BytesIO(content), next(fresh))})
-        form = {"x": 1, "y": 3, "conditions": 2}
+        form = {"x": 1, "y": 3, "condition": 2}
         page = client.post(sent.location, data=form, follow_redirects=True)
         assert "at most" in page.text, page.text
 

@@ -473,8 +473,8 @@ def check_and_convert_a_table(user, folder, command):
     assert "was not recorded" in user.text("#problem")
     with user.page.context.expect_page() as opened:
         user.press("Type the token")
-    opened.value.wait_for_load_state()
-    opened.value.evaluate(f"document.forms[0].token.value = '{TOKEN}'")
+    opened.value.wait_for_function("() => document.activeElement?.name == 'token'")
+    opened.value.keyboard.insert_text(TOKEN)
     with opened.value.expect_navigation():
         opened.value.keyboard.press("Enter")
     opened.value.close()
