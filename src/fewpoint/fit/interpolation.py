@@ -70,10 +70,9 @@ def _misses(u: Array, y: Array) -> Array:
 
     An end takes its neighbour's, since nothing is extrapolated.
     """
-    rows = np.arange(1, len(u) - 1)
+    rows = np.arange(len(u)).clip(1, len(u) - 2)
     near = np.clip(rows - 2, 0, len(u) - 5)[:, None] + np.arange(5)
     apart = u[near][:, :, None] - u[near][:, None, :] + np.eye(5)
     weights = 1 / apart.prod(axis=2)
     own = weights[near == rows[:, None]]
-    missed = np.sum(weights * (y[near] - y[rows, None]), axis=1) / own
-    return np.pad(np.abs(missed), 1, mode="edge")
+    return np.abs(np.sum(weights * (y[near] - y[rows, None]), axis=1) / own)

@@ -4,7 +4,6 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
@@ -17,6 +16,7 @@ import numpy as np
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.files.tables.choices import Choice
+from fewpoint.files.tables.columns import Column
 from fewpoint.files.tables.pieces import Piece, pieces
 from fewpoint.files.tables.selection import Selection, left_out_note
 from fewpoint.files.tables.table import Table, read_table
@@ -72,15 +72,16 @@ class _Sorted:
         rows = _packed(chosen, shift)
         is_own = (own.start <= chosen.lines) & (chosen.lines < own.stop)
         if own.start == 1:
-            self._columns, self._row = chosen.columns, rows.dtype
+            self._columns = {role: c.cut(np.arange(0)) for role, c in chosen.columns.items()}
+            self._row, self._read = rows.dtype, f"{chosen.x} {chosen.y}"
             self._head, self._tail = rows["values"][is_own], rows["values"][~is_own]
         else:
             repeated = [self._head] if piece.is_last else [self._head, self._tail]
             if not np.array_equal(rows["values"][~is_own], np.vstack(repeated)):
                 raise InputError("This piece reads the file's head in another way.")
         places: dict[str, list[int]] = defaultdict(list)
-        for place, line in enumerate(chosen.lines[is_own].tolist()):
-            places[name_on(line)].append(place)
+        for place, name in enumerate(table.cells(chosen.lines[is_own], self._names)):
+            places[name].append(place)
         rows = rows[is_own]
         for line in rows["line"][places.pop("", [])].tolist():
             self._faults[""].append((line, "it names no unit"))
@@ -109,14 +110,21 @@ class _Sorted:
         return Source(len(names), units, [left_out_note(*fault) for fault in apart])
 
     def _unit_from(self, name: str, packed: bytes) -> Unit:
-        rows, faults = np.frombuffer(packed, self._row), self._faults.get(name, [])
-        columns = {
-            role: replace(column, values=rows["values"][:, i], powers=rows["powers"][:, i])
-            for i, (role, column) in enumerate(self._columns.items())
-        }
-        part = Selection(columns, rows["line"], faults, unused=[])
-        digest = sha256(packed + f"{part.x} {part.y} {faults}".encode()).digest()
-        return Unit(name, self._path.name, digest, partial(copy, part))
+        faults = self._faults.get(name, [])
+        digest = sha256(packed + f"{self._read} {faults}".encode()).digest()
+        read = partial(_unpacked, packed, self._row, self._columns, faults)
+        return Unit(name, self._path.name, digest, read)
+
+
+def _unpacked(
+    packed: bytes, row: np.dtype[np.void], like: dict[str, Column], faults: list[tuple[int, str]]
+) -> Selection:
+    rows = np.frombuffer(packed, row)
+    columns = {
+        role: replace(column, values=rows["values"][:, i], powers=rows["powers"][:, i])
+        for i, (role, column) in enumerate(like.items())
+    }
+    return Selection(columns, rows["line"], faults, unused=[])
 
 
 def _packed(chosen: Selection, shift: int) -> Array:

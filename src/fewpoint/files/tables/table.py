@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from stat import S_ISDIR
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ class Table:
 
     def cell(self, line: int, column: Column) -> str:
         return self._grid.cell(line - 1, column.number - 1)
+
+    def cells(self, lines: Indices, column: Column) -> list[str]:
+        at, rows = column.number - 1, map(self._grid.cells, (lines - 1).tolist())
+        return [row[at].strip() if at < len(row) else "" for row in rows]
 
     def select(
         self, x: Choice | None = None, y: Choices = None, **others: Choice | None
@@ -270,9 +275,9 @@ def grid_of(content: bytes, source: str, sheet: Choice | None = None) -> tuple[s
 
 def read_content(path: Path) -> bytes:
     try:
-        if path.is_dir():
+        if S_ISDIR((status := path.stat()).st_mode):
             raise InputError(f"{path} is a folder. Give the file that holds the table.")
-        if (megabytes := path.stat().st_size / 1e6) > MAX_MEGABYTES:
+        if (megabytes := status.st_size / 1e6) > MAX_MEGABYTES:
             raise InputError(
                 f"{path} is {megabytes:.0f} MB, and the limit is {MAX_MEGABYTES} MB. "
                 "Keep only the rows and columns that you need."

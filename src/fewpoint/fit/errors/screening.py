@@ -1,7 +1,7 @@
 """Gross mistakes, which are looked for before any fit because they would wreck it."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter
 
 from fewpoint.checks import Array
 
@@ -22,7 +22,7 @@ def screened(y: Array) -> Array:
     half = min((len(y) - 1) // 3, 3)
     smooth = y.copy()
     for reach in range(1, half + 1):
-        smooth[reach:-reach] = np.median(sliding_window_view(y, 2 * reach + 1), axis=1)
+        smooth[reach:-reach] = median_filter(y, 2 * reach + 1)[reach:-reach]
     for end, inward in ((0, 1), (-1, -1)):  # Tukey's rule for the ends
         first, second = smooth[end + inward], smooth[end + 2 * inward]
         smooth[end] = sorted((y[end], first, 3 * first - 2 * second))[1]

@@ -1,8 +1,8 @@
 """The smooth part of a model: a series on a stretched axis, whose terms shrink at some rate."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -172,8 +172,17 @@ _ON_LOG_AXES = _free_form(0.03, _LOG_AXES, 40)
 _FREE_FORMS = {size: _free_form(0.12, [_even, np.asarray], size) for size in (40, 110)}
 
 
-def families(sites: int, input: Variable) -> list[Family]:
+@cache
+def _thinned(family: Family, stride: int) -> Family:
+    return (
+        replace(family, warps=family.warps[::stride]) if len(family.warps) > 4 * stride else family
+    )
+
+
+def families(sites: int, input: Variable, stride: int) -> list[Family]:
+    """Of a family with many warps, only one in every `stride` is taken."""
     found = [*_COMPACT, _FREE_FORMS[40 if sites <= 64 else 110], _ON_LOG_AXES]
+    found = [_thinned(family, stride) for family in found]
     if input.log:  # a sensor that is stepped in ratios may still be linear in the input itself
         found.append(_polynomials(partial(_growth, input.log_ratio / 2), 1))
     return found

@@ -66,20 +66,21 @@ class Average:
         return mixture
 
     def _search(self, sites: Sites, may_be_outlier: Array) -> Search:
+        breadth = self._breadth or (FOR_FEW_ROWS if sites.are_rows else FOR_MANY_ROWS)
         self._layout = self._layout and self._layout.at(sites.u)
         if self._layout is None:
-            self._layout = layout_at(sites.u.tobytes(), self._input)
+            self._layout = layout_at(sites.u.tobytes(), self._input, breadth.stride)
         if self._evidence is None or self._evidence.sites is not sites:
             self._evidence = Evidence(sites, self._layout, may_be_outlier)
-        usual = FOR_FEW_ROWS if sites.are_rows else FOR_MANY_ROWS
-        return Search(self._evidence, self._breadth or usual)
+        return Search(self._evidence, breadth)
 
 
 @lru_cache(2)
-def layout_at(inputs: bytes, input: Variable) -> Layout:
+def layout_at(inputs: bytes, input: Variable, stride: int) -> Layout:
     """Kept for the next fit, since the units of a lot are measured at the same inputs."""
     u = np.frombuffer(inputs)
-    return Layout(u, {family: family.table(u) for family in families(len(np.unique(u)), input)})
+    tried = families(len(np.unique(u)), input, stride)
+    return Layout(u, {family: family.table(u) for family in tried})
 
 
 class Mixture:

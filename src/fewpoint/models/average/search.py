@@ -26,11 +26,12 @@ class Breadth(NamedTuple):
     weakest_parent: float  # in log odds behind the best
     least_promise: float
     models: int  # that stand for all the likely ones, at the least
+    stride: int = 1  # between the warps that are tried
 
 
 # Few rows leave many models in the running, and a missed one costs measurements.
 FOR_FEW_ROWS, FOR_MANY_ROWS = Breadth(4, 3, 3, 7.0, 7.0, 24), Breadth(4, 0, 1, 5.0, 11.0, 24)
-FOR_A_SWEEP = Breadth(1, 0, 1, 5.0, 11.0, 12)
+FOR_A_SWEEP = Breadth(1, 0, 1, 5.0, 11.0, 8, stride=4)
 
 _odds = attrgetter("log_odds")
 

@@ -9,30 +9,27 @@ from scipy.linalg import lapack
 from fewpoint.checks import Array
 from fewpoint.models.average.mixture import Mixture
 
-_MOST_NODES = 500
+_MOST_NODES, _ROUNDS = 500, 15
 
 
 def refined_nodes(
     mixture: Mixture, nodes: Array, tolerance: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
     """Enough for a spline to follow the mean within a function of u, and the terms at them."""
-    terms, mean = mixture.terms, mixture.mean
-    middles = (nodes[1:] + nodes[:-1]) / 2
-    at_nodes, at_middles = np.split(terms(np.concatenate([nodes, middles])), [len(nodes)])
-    for _ in range(14):
-        error = np.abs(make_interp_spline(nodes, at_nodes @ mean)(middles) - at_middles @ mean)
-        excess = error / tolerance(middles)
-        split = np.flatnonzero(excess > max(1, excess.max() / 30))
-        if not len(split) or len(nodes) > _MOST_NODES:
+    for rounds_left in reversed(range(_ROUNDS)):
+        middles = (nodes[1:] + nodes[:-1]) / 2
+        terms = mixture.terms(np.concatenate([nodes, middles]))
+        mean, count = terms @ mixture.mean, len(nodes)
+        followed = make_interp_spline(nodes, mean[:count], check_finite=False)(middles)
+        excess = np.abs(followed - mean[count:]) / tolerance(middles)
+        split = excess > max(1, excess.max() / 30)
+        if not (split.any() and rounds_left) or count > _MOST_NODES:
             break
-        left, right = (nodes[split] + middles[split]) / 2, (middles[split] + nodes[split + 1]) / 2
-        at_left, at_right = np.split(terms(np.concatenate([left, right])), 2)
-        nodes = np.insert(nodes, split + 1, middles[split])
-        at_nodes = np.insert(at_nodes, split + 1, at_middles[split], axis=0)
-        middles[split], at_middles[split] = left, at_left
-        middles = np.insert(middles, split + 1, right)
-        at_middles = np.insert(at_middles, split + 1, at_right, axis=0)
-    return nodes, at_nodes
+        # At a corner the error falls only as the step does, so the worst gap is cut in four.
+        worst = excess > max(2, excess.max() / 2)
+        quarters = [(ends + middles)[worst] / 2 for ends in (nodes[:-1], nodes[1:])]
+        nodes = np.sort(np.concatenate([nodes, middles[split], *quarters]))
+    return nodes, terms[:count]
 
 
 def to_spline(
