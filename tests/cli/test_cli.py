@@ -128,7 +128,7 @@ def test_a_prior_keeps_to_its_units_and_to_the_range_that_was_meant(cli):
     )
     assert "milli.json is in mV" in cli("prior", "lot", "milli.json", "-o", "p.json", status=2)
     unit("bare.json", "p,U", 1000)
-    assert "Calibration 6 is" in cli("prior", "lot", "bare.json", "-o", "p.json", status=2)
+    assert "bare.json is" in cli("prior", "lot", "bare.json", "-o", "p.json", status=2)
 
 
 def test_compare_gives_a_table_and_a_plot(cli, sweep):

@@ -10,15 +10,7 @@ from fewpoint.cli import options, show
 @click.command()
 @click.argument("calibration", metavar="CAL.json|PRIOR.json")
 @click.option("-o", "--output", required=True, metavar="NAME.h|.csv|.wasm|.bin")
-@click.option(
-    "--float", "precision", flag_value="float", help="Use float, even if it adds a large error."
-)
-@click.option(
-    "--double",
-    "precision",
-    flag_value="double",
-    help="Use double, even if float is precise enough.",
-)
+@options.precision
 @click.option(
     "--product",
     metavar="PRIOR.json|CAL.json",

@@ -34,6 +34,7 @@ _MOST_SHOWN = 10
     metavar="PRIOR.json|CAL.json",
     help="Write each unit's coefficients for this product's header; by default the prior's.",
 )
+@options.precision
 @options.resolution
 @options.reference
 @click.option("--workers", type=int, help="Local processes; one per core by default.")
@@ -90,12 +91,16 @@ def fleet(source: str, output: str, prior: str | None, as_json: bool, **given: A
 def prior(calibrations: tuple[str, ...], output: str) -> None:
     """Learn a prior: what earlier units of a product have in common.
 
-    A folder stands for the calibrations in it, or in the output of `fleet`.
+    A folder stands for the calibrations in it, or for those of a `fleet` that are not odd.
     """
-    from fewpoint.files.results import learn_prior, save
+    from fewpoint.files.results import save
+    from fewpoint.files.tables.choices import listed
+    from fewpoint.fleet.learning import learn_prior
 
-    learned = learn_prior(calibrations)
+    learned, odd = learn_prior(calibrations)
     save(learned, output)
+    if odd:
+        show.say(f"Left out as odd: {listed(odd, _MOST_SHOWN)}. To include one, name its file too.")
     show.say(f"Learned from {learned.units} units. Give `--prior {output}` to `new` or `fit`.")
 
 
@@ -122,7 +127,7 @@ def plan(
     if is_run(prior):
         return _show_route(prior, as_json)
     found = fixed_plan(
-        load_prior(prior),
+        learned := load_prior(prior),
         points,
         step=step,
         settings=None if settings is None else options.parse_list(settings),
@@ -130,13 +135,14 @@ def plan(
     )
     if as_json:
         return show.as_json(asdict(found))
+    x_unit, y_unit = learned.measured_in
     levels = as_rows(found.conditions) or [{}] * len(found.inputs)
     asked = (Recommendation(x, None, i + 1, levels[i]) for i, x in enumerate(found.inputs))
-    show.say(f"Measure every unit at {'; '.join(show.point(at, '') for at in asked)}.")
+    show.say(f"Measure every unit at {'; '.join(show.point(at, x_unit) for at in asked)}.")
     show.say(
-        f"Where it is worst, expect a standard uncertainty of {quantity(found.std)} and a 95%",
-        f"band of ±{quantity(found.band)}. The noise accounts for {quantity(found.noise_std)}, and",
-        f"the curve for {quantity(found.curve_std)}.",
+        f"Where it is worst, expect a standard uncertainty of {quantity(found.std, y_unit)} and a",
+        f"95% band of ±{quantity(found.band, y_unit)}. The noise accounts for",
+        f"{quantity(found.noise_std)}, and the curve for {quantity(found.curve_std)}.",
     )
     show.say(
         "That holds for units like the earlier ones. A defect between the points cannot be "

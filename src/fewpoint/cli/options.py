@@ -104,6 +104,14 @@ settable = together(
     click.option("--settings", metavar="A,B,...", help="The only inputs that can be set."),
     click.option("--include", metavar="A,B,...", default="", help="Inputs that must be measured."),
 )
+precision = together(
+    click.option(
+        "--float", "precision", flag_value="float", help="Use float, even if it adds a large error."
+    ),
+    click.option(
+        "--double", "precision", flag_value="double", help="Use double, even if float would do."
+    ),
+)
 rules = click.option("--rules", default="default", help="'textbook' runs the published loop.")
 prior = click.option("--prior", metavar="FILE", help="A product prior, from `fewpoint prior`.")
 

@@ -138,6 +138,7 @@ class Specification:
     periods: tuple[float | None, float | None]  # of the reading and of the input
     # A loop sets its inputs, asks for wild readings again, and spends far more on each than a fit.
     in_session: bool = False
+    reviewed: bool = True  # whether a person can exclude an outlier that least squares includes
     unasked: tuple[str, ...] = (TIME,)  # conditions that are fitted only where they are evident
 
     @classmethod
@@ -289,7 +290,7 @@ class Fit:
             input = spec.input_for(data.x)
         model, rails = model.given(data.x, data.y, input.span, spec.units), NO_RAILS
         judged = len(data) > max(model.parameters, FEWEST_ROWS - 1)
-        fits_all = not judged or (model.fits_every_row and not spec.in_session)
+        fits_all = not judged or (model.fits_every_row and spec.reviewed)
         if not fits_all:
             data, rails = self._without_outliers(model, data, input), self.default.curve.rails
             input, data = spec.input_for(data.x), data.take(~np.isin(data.y, rails))

@@ -74,21 +74,21 @@ class Prior:
             >>> Prior.learn(calibrate(x, [gain * v for v in x]) for gain in (0.98, 1.01, 1.02))
             <Prior: 3 units on 0 to 10>
         """
-        prior, stated = cls.describing(units := list(calibrations)), ("", "")
-        for number, unit in enumerate(units):
-            name = names[number] if names else f"calibration {number + 1}"
+        units, stated = list(calibrations), ("", "")
+        names = names or [f"Calibration {number + 1}" for number in range(len(units))]
+        prior = cls.describing(units, names)
+        for name, unit in zip(names, units, strict=True):
             require_same_units(unit.units, stated, f"{name} is")
             stated = stated[0] or unit.units[0], stated[1] or unit.units[1]
         curves = np.array([unit.curve.mean(prior.inputs) for unit in units])
-        _refuse_strangers(
-            in_one_turn(curves, curves[0], units[0].curve.periods.reading), prior.noise
-        )
+        curves = in_one_turn(curves, curves[0], units[0].curve.periods.reading)
+        _refuse_strangers(curves, prior.noise, names)
         return replace(prior, measured_in=stated)
 
     @classmethod
-    def describing(cls, units: list[Calibration]) -> "Prior":
+    def describing(cls, units: list[Calibration], names: Sequence[str] = ()) -> "Prior":
         """Whatever these units are like, faulty ones included."""
-        input = _shared_input(units)
+        input = _shared_input(units, names or ["One unit"] * len(units))
         inputs = input.denormalise(_nodes([unit for unit in units if unit.input.log == input.log]))
         conditions = _shared_conditions(units)
         settings = np.array([*product(*levels_of(conditions))])
@@ -161,7 +161,7 @@ def _shared_conditions(units: list[Calibration]) -> list[Variable]:
     return [Variable((low, high), name=name) for name, (low, high) in zip(names, ends, strict=True)]
 
 
-def _shared_input(units: list[Calibration]) -> Variable:
+def _shared_input(units: list[Calibration], names: Sequence[str]) -> Variable:
     if not all(isinstance(unit, Calibration) for unit in units):
         raise InputError("A prior is learned from calibrations, as `calibrate` returns them.")
     if len(units) < FEWEST_UNITS:
@@ -170,10 +170,10 @@ def _shared_input(units: list[Calibration]) -> Variable:
             f"there are {len(units)}. Calibrate more units without one first."
         )
     low, high = np.median([unit.range for unit in units], axis=0).tolist()
-    for number, unit in enumerate(units, start=1):
+    for name, unit in zip(names, units, strict=True):
         if max(unit.range[0] - low, high - unit.range[1]) > 0.05 * (high - low):
             raise InputError(
-                f"Calibration {number} covers {unit.range[0]:g} to {unit.range[1]:g}, but the "
+                f"{name} covers {unit.range[0]:g} to {unit.range[1]:g}, but the "
                 f"others {low:g} to {high:g}. Leave it out."
             )
     # References land beside their set points, so take ends such as 0.0014 for the 0 that was meant.
@@ -184,13 +184,13 @@ def _shared_input(units: list[Calibration]) -> Variable:
     return Variable((low, high), log, shift=max(unit.input.shift for unit in units) * log)
 
 
-def _refuse_strangers(curves: Array, noise: Array) -> None:
+def _refuse_strangers(curves: Array, noise: Array, names: Sequence[str]) -> None:
     """One curve in another unit would make the prior so wide that no unit could ever be odd."""
     distance = np.abs(curves - np.median(curves, axis=0)).mean(axis=1)
     usual = max(np.median(distance), np.sort(distance)[1], np.median(noise) / len(curves))
     if distance.max() > 100 * usual:
         raise InputError(
-            f"Calibration {distance.argmax() + 1} is {distance.max() / usual:.0f} times as far "
+            f"{names[distance.argmax()]} is {distance.max() / usual:.0f} times as far "
             "from the others as is usual. Check its units, or leave it out."
         )
 

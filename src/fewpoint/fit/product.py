@@ -14,6 +14,7 @@ from numpy.polynomial.chebyshev import chebpts2, chebvander
 from numpy.typing import NDArray
 
 from fewpoint.calibration.calibration import Calibration
+from fewpoint.calibration.precision import PRECISIONS, Real, roundoff
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.fit.informed import expansion
@@ -65,10 +66,13 @@ class Product:
     orders: NDArray[np.intp]  # a row for each product, and a column for each condition
     table: Array  # by shape (the mean first), product, piece and power (the highest first)
     formula: Calibration | None = None  # the unit that it was made from, if not from a prior
+    precision: str | None = None
 
     @classmethod
-    def of(cls, source: Prior | Calibration) -> "Product":
+    def of(cls, source: Prior | Calibration, precision: str | None = None) -> "Product":
         """From its prior, or from one unit that was fitted with its formula."""
+        if precision not in (None, *PRECISIONS):
+            raise InputError(f"The precision is float or double, and not {precision!r}.")
         formula, prior = (None, source) if isinstance(source, Prior) else (source, _family(source))
         model, mean, shapes = expansion(prior)
         levels, modes = levels_of(prior.variables), prior.modes.shape[1]
@@ -94,23 +98,25 @@ class Product:
         kept = _reach(sizes.T) > _FAINT / 4 * prior.noise.min()
         kept[0] = True
         edges = np.array([*(start for start, _ in pieces), prior.range[1]])
-        return cls(prior, mix, edges, orders[kept], table[:, kept], formula)
+        return cls(prior, mix, edges, orders[kept], table[:, kept], formula, precision)
 
     def __len__(self) -> int:
         return len(self.table) - 1
 
     @cached_property
-    def real(self) -> type[np.float32] | type[np.float64]:
-        """The narrowest type whose rounding a unit would not notice."""
-        lost = _reach(self._roundings) * np.finfo(np.float32).eps / 2
+    def real(self) -> Real:
+        """By default the narrowest type whose rounding a unit would not notice."""
+        if self.precision:
+            return PRECISIONS[self.precision]
+        lost = _reach(self._roundings) * roundoff(np.float32)
         return np.float32 if lost < 2 * _FAINT * self.prior.noise.min() else np.float64
 
     @cached_property
     def identity(self) -> int:
-        """By which a header knows its own records."""
+        """By which a header knows its own records, whose stated errors are for its type."""
         coarse = np.round(self.table / (_FAINT * self.prior.noise.min())).astype("<i8")
         stored = self.formula.curve.weights if self.formula else self.prior.mean
-        return crc32(coarse.tobytes() + stored.astype("<f8").tobytes())
+        return crc32(coarse.tobytes() + stored.astype("<f8").tobytes(), self.real().itemsize)
 
     @property
     def heading(self) -> list[str]:
@@ -164,7 +170,7 @@ class Product:
         curves = unit.curve.mean(*at).reshape(len(shapes), -1)
         values = (self._projection @ (curves - shapes[..., 0]).ravel()).astype("<f4")
         found = shapes @ (whole := np.concatenate([[1.0], values]))
-        off, unit_roundoff = found - curves, float(np.finfo(self.real).eps) / 2
+        off, unit_roundoff = found - curves, roundoff(self.real)
         # Between two checks, the error can bulge by no more than it changes from one to the next.
         size, change = np.abs(off), np.abs(off[:, 1:] - off[:, :-1])
         gaps, width = x[1:] - x[:-1], x[-1] - x[0]

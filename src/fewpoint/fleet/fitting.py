@@ -48,13 +48,14 @@ def calibrate_each(
     return (fit(Dataset.checked(x, y, None, None, *given), stated) for x, y, *given in units)
 
 
-def fitter(options: Mapping[str, Any]) -> Fitter:
+def fitter(options: Mapping[str, Any], reviewed: bool = True) -> Fitter:
     """A formula depends on a table's units and conditions, so it is read once for each kind."""
     informed = informed_at(options["prior"]) if options.get("prior") else None
 
     @lru_cache(_DESIGNS_KEPT)
     def specified(units: tuple[str, str], conditions: tuple[str, ...]) -> Specification:
-        return Specification.checked(**{**options, "units": units, "conditions": conditions})
+        spec = Specification.checked(**{**options, "units": units, "conditions": conditions})
+        return replace(spec, reviewed=reviewed)
 
     def fit(data: Dataset, units: tuple[str, str]) -> Calibration:
         spec = specified((units[0], units[1]), tuple(data.conditions))

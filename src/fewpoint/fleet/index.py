@@ -14,6 +14,7 @@ from zlib import crc32
 
 import numpy as np
 
+from fewpoint.calibration.precision import SHARE
 from fewpoint.errors import InputError
 from fewpoint.files.results import write_saved
 from fewpoint.files.writing import write_whole
@@ -166,13 +167,16 @@ class Index:
             values = ([unit, *map(own.get, names)] for unit, own in found)
             self._write("parameters.csv", ["unit", *names], values)
 
-    def write_coefficients(self, heading: list[str]) -> None:
-        """The table, and beside each calibration its record."""
+    def write_coefficients(self, heading: list[str]) -> int:
+        """The table, and each unit's record. Returns how many are followed only loosely."""
+        loose, share, record = 0, *map(heading.index, ("error_over_scatter", "record"))
         with self._table("coefficients.csv", heading) as table:
             for unit, cells in self._having("coefficients"):
                 table.writerow(row := [inert(unit), *cells.split(",")])
                 with open(os.path.join(self._units, _file_name(unit, "bin")), "wb", 0) as own:
-                    own.write(bytes.fromhex(str(row[heading.index("record")])))
+                    own.write(bytes.fromhex(str(row[record])))
+                loose += float(str(row[share])) > SHARE
+        return loose
 
     def _having(self, field: str) -> sqlite3.Cursor:
         query = f"SELECT unit, {field} FROM lot JOIN units USING (unit) WHERE {field} > ''"

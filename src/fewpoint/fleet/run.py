@@ -26,7 +26,7 @@ from fewpoint.fleet.long_table import long_table
 from fewpoint.fleet.peers import FEWEST_PEERS, compare_with_peers
 from fewpoint.fleet.sources import Columns, Source, Unit
 from fewpoint.fleet.work import Job, Results, Settings, fit_jobs
-from fewpoint.words import DIRECTION
+from fewpoint.words import DIRECTION, counted
 
 _BATCH, _BATCH_WITH_PRIOR = 8, 200  # a fraction of a second's work
 
@@ -57,6 +57,7 @@ def fit_fleet(
     period: float | None = None,
     x_period: float | None = None,
     product: Prior | Calibration | None = None,
+    precision: str | None = None,
     conditions: Sequence[Choice] | Mapping[str, Choice] = (),
     direction: Choice | None = None,
     unit: Choice | None = None,
@@ -75,6 +76,7 @@ def fit_fleet(
         output: The folder for the calibrations and the summary.
         model: As for `calibrate`, like the options from `prior` to `x_period`.
         product: As for `export`: each unit gets a record for its header. By default the prior.
+        precision: That with which the header is exported, if not its default.
         conditions: The columns of further inputs, or a name for each with its column.
         direction: The column that says whether the input rose or fell.
         unit: The long table's column of names.
@@ -104,7 +106,9 @@ def fit_fleet(
     options: dict[str, Any] = stated | {"prior": prior}
     Specification.checked(conditions=[name or str(c) for name, c in columns.conditions], **options)
     product = product or (None if period or x_period else prior)
-    firmware = Product.of(product) if product else None
+    if precision and not product:
+        raise InputError("float or double is for a product's firmware. Give a prior or a product.")
+    firmware = Product.of(product, precision) if product else None
     settings = Settings.of(options, firmware, version("fewpoint"))
     recipe = repr((version("fewpoint"), stated, columns, firmware and firmware.identity)).encode()
     recipe = sha256(recipe + (encode(prior) if prior else b"")).digest()
@@ -129,8 +133,11 @@ def fit_fleet(
             )
         notes += [f"{row[0]}: {row[-1]}" for row in index.summary("ok", with_lines_left_out=True)]
         index.write_tables()
-        if firmware:
-            index.write_coefficients(firmware.heading)
+        if firmware and (loose := index.write_coefficients(firmware.heading)):
+            notes.append(
+                f"For {counted(loose, 'unit')}, the product's firmware adds more than a tenth "
+                "of the noise. See error_over_scatter in coefficients.csv."
+            )
         odd, failed = ({row[0]: row[-1] for row in index.summary(s)} for s in ("odd", "failed"))
         return Fleet(total, skipped, odd, failed, compared, notes, index.columns())
 

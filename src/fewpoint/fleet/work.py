@@ -21,6 +21,7 @@ from fewpoint.fleet.index import Entry, packed
 from fewpoint.fleet.plain import read_together
 from fewpoint.fleet.sources import TableFile, Unit
 from fewpoint.models.threads import one_thread
+from fewpoint.words import heading
 
 _MOST_LINES_NOTED = 5
 
@@ -44,7 +45,7 @@ def _prepared(settings: Settings) -> tuple[Fitter, Product | None]:
     """Kept from batch to batch, with all that they have factorised."""
     require_version("A worker that joined", version("fewpoint"), settings.version)
     options, product = pickle.loads(settings.packed)
-    return fitter(options), product
+    return fitter(options, reviewed=False), product
 
 
 def fit_jobs(jobs: list[Job], settings: Settings) -> Results:
@@ -70,6 +71,8 @@ def _fit_unit(
     fit: Fitter,
     product: Product | None,
 ) -> tuple[Entry, bytes]:
+    if product and chosen.units != product.prior.measured_in:
+        chosen = chosen.in_units(product.prior.measured_in, "the product is")
     if not len(data := data_in(chosen)):
         raise InputError("No usable measurement is left.")
     found = fit(data, chosen.units)
@@ -86,19 +89,15 @@ def _fit_unit(
         high=found.range[1],
         noise_std=float(found.noise_std),
         finding=found.finding,
-        note=" ".join([entry.note, *record.notes]).strip(),
+        note=" ".join([entry.note, *chosen.conversions, *record.notes]).strip(),
         points=packed(sound),
         size=len(saved),
         checksum=crc32(saved),
+        coefficients=product.coefficients(found).cells() if product else "",
         parameters=_parameters(found) if found.is_classical else "",
-        columns=f"input {chosen.x.name}, reading {chosen.y.name}",
+        columns="input {}, reading {}".format(*map(heading, record.names, record.units)),
         left_out=len(chosen.left_out) + len(found.wild),
     )
-    if product:
-        try:
-            entry = entry._replace(coefficients=product.coefficients(found).cells())
-        except InputError as error:
-            entry = entry._replace(note=f"{entry.note} It has no record. {error}".strip())
     return entry, saved
 
 

@@ -1,6 +1,5 @@
 """Calibrations and priors as versioned JSON."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -99,15 +98,6 @@ def load_prior(path: PathLike) -> Prior:
             f"{path} is a calibration. Learn a prior from several with `fewpoint prior`."
         )
     return found
-
-
-def learn_prior(paths: Iterable[PathLike]) -> Prior:
-    """From saved calibrations, runs, or folders of calibrations."""
-    files: list[Path] = []
-    for given in map(Path, paths):
-        folder = given / "units" if (given / "units").is_dir() else given
-        files += sorted(folder.glob("*.json")) if folder.is_dir() else [given]
-    return Prior.learn((load_record(path).calibration for path in files), list(map(str, files)))
 
 
 def load_any(path: PathLike, functions: Functions = ()) -> Record | AxesCalibration | Prior:

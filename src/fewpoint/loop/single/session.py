@@ -128,7 +128,8 @@ class Session:
             weights=weights,
         )
         unasked = (TIME,) if DIRECTION in (conditions or ()) else (TIME, DIRECTION)
-        self._spec, self.units = replace(spec, in_session=True, unasked=unasked), spec.units
+        self._spec = replace(spec, in_session=True, reviewed=False, unasked=unasked)
+        self.units = spec.units
         self.goal = parse_goal(goal, self.range, *units)
         self.limits = Limits.checked(
             Variable(self.range, log), step, settings, include, conditions or {}

@@ -4,6 +4,7 @@ The order of the picks and the gain of each reading do not depend on what is rea
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ from scipy.special import betaln, chdtri, stdtrit
 
 from fewpoint import checks
 from fewpoint.calibration.calibration import Calibration
+from fewpoint.calibration.profile import Profile
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.fit.calibrate import calibrate
@@ -29,6 +31,7 @@ from fewpoint.models.variable import grid_with_fine_ends
 from fewpoint.words import quantity
 
 FEWEST_POINTS, MOST_POINTS, USUAL_POINTS = 6, 100, 30
+TRIALS = 100
 LEEWAY = 0.01  # of the range, by which an input may miss the one asked for
 _PASS_CONFIDENCE, _OWN_NOISE_CONFIDENCE, _FAIL_CONFIDENCE = 0.75, 0.975, 0.99
 
@@ -122,11 +125,34 @@ class Station:
 
     def judge(self, x: ArrayLike, y: ArrayLike) -> tuple[Outcome, Calibration]:
         """The verdict on the plan's first readings, by the fit that `calibrate` makes of them."""
-        prior, data = self.product.prior, Dataset.checked(x, y)
-        fit = Informed(prior, data, prior.input).fit(data)
-        _, factor, passes, fails, _ = self.bounds[len(data) - 1]
-        noise = calibrate([], [], prior=prior).errors.noise(data.x)
-        squares = np.sum((fit.residuals(data.x, data.y) / noise) ** 2)
+        data = Dataset.checked(x, y)
+        return self._judged(Informed(self.product.prior, data, self.product.prior.input), data)
+
+    @one_thread()
+    def forecast(self) -> list[int]:
+        """The readings taken by each that passed, of units that are drawn from the prior."""
+        prior, rng, x = self.product.prior, np.random.default_rng(0), self.inputs
+        shapes = self.product.shapes_at(x, np.zeros((1, 0)))[0, :, : 1 + prior.modes.shape[1]]
+        curves = shapes[:, 0] + rng.normal(size=(TRIALS, prior.modes.shape[1])) @ shapes[:, 1:].T
+        going, passed = list(rng.normal(curves, self._noise(x))), []
+        for count in range(FEWEST_POINTS, len(x) + 1):
+            informed = Informed(prior, Dataset(x[:count], x[:count]), prior.input)
+            found = [self._judged(informed, Dataset(x[:count], y[:count]))[0] for y in going]
+            passed += [count] * found.count(Outcome.PRECISION_MET)
+            going = [
+                y for y, own in zip(going, found, strict=True) if own is Outcome.RECOMMEND_NEXT
+            ]
+            if not going:
+                break
+        return passed
+
+    @cached_property
+    def _noise(self) -> Profile:
+        return calibrate([], [], prior=self.product.prior).errors.noise
+
+    def _judged(self, informed: Informed, data: Dataset) -> tuple[Outcome, Calibration]:
+        fit, (_, factor, passes, fails, _) = informed.fit(data), self.bounds[len(data) - 1]
+        squares = np.sum((fit.residuals(data.x, data.y) / self._noise(data.x)) ** 2)
         if fit.odd:
             return Outcome.MODEL_LIMIT_HIT, fit
         if squares > fails:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from fewpoint.calibration.axes import AxesCalibration, products
+from fewpoint.calibration.precision import PRECISIONS, SHARE
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.report.axes import text
 from fewpoint.report.export.c_header import c_comment, c_number
-from fewpoint.report.export.samples import PRECISIONS
 from fewpoint.report.export.statement import Exported
 from fewpoint.words import quantity, rounded_up
 
-_SHARE, _SETTLED = 0.1, 1e-3  # of the uncertainty: what rounding may add, and what passes may leave
+_SETTLED = 1e-3  # of the uncertainty, that the passes may leave
 _MOST_PASSES = 40
 _REFINE = """\
     {{   /* The further terms depend on the input, so take them off in a few passes. */
@@ -52,7 +52,7 @@ def axes_header(fit: AxesCalibration, name: str, precisions: tuple[str, ...]) ->
     for real in precisions:
         # Twice what was found, as a compiler may round in another order.
         error = 2 * np.abs(_run(fit, readings, factors, passes, PRECISIONS[real]) - inputs)
-        if (share := np.max(error / std)) < _SHARE:
+        if (share := np.max(error / std)) < SHARE:
             break
     names = {"reading": fit.reading_names, "input": fit.input_names, "condition": fit.conditions}
     units = dict(zip(["input", "reading"], fit.units, strict=True))

@@ -7,6 +7,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from fewpoint.calibration.calibration import Calibration
+from fewpoint.calibration.precision import PRECISIONS
 from fewpoint.errors import InputError
 from fewpoint.files.results.records import Record, SeveralAxes, calibration_of, record_of
 from fewpoint.files.runs.run import Run
@@ -16,7 +17,6 @@ from fewpoint.fit.product import COLUMNS, Product, is_record
 from fewpoint.loop.single.session import Session
 from fewpoint.loop.single.station import USUAL_POINTS, Station
 from fewpoint.report.export import c_header, lookup_table, product_files, station, wasm
-from fewpoint.report.export.samples import PRECISIONS
 from fewpoint.report.export.statement import SIGNATURE, Exported, identifier
 from fewpoint.report.export.target import Target
 
@@ -87,10 +87,8 @@ def export(
     name, is_earlier = identifier(stem), _has(SIGNATURE)
     if isinstance(source, SeveralAxes) and (product or goal is not None):
         raise InputError("A sensor with several axes has no product or station. Leave that out.")
-    if precision and (product or isinstance(source, Prior)):
-        raise InputError(
-            "A product chooses its own type of number. Leave out --float and --double."
-        )
+    if precision == "float" and goal is not None:
+        raise InputError("A station works in double. Leave out --float.")
     if goal is None and (points != USUAL_POINTS or step is not None or settings is not None):
         raise InputError("points, step and settings are for a station. Give its goal too.")
     if isinstance(source, SeveralAxes):
@@ -105,16 +103,16 @@ def export(
                 "A prior is exported as NAME.h, or with a goal as NAME.h or NAME.wasm."
             )
         if goal is None:
-            exported = product_files.header(Product.of(source), name)
+            exported = product_files.header(Product.of(source, precision), name)
         else:
             plan = Station.of(source, goal, points, step, settings)
             exported = station.header(plan, name) if kind == "h" else station.component(plan)
     elif goal is not None:
         raise InputError("A station is made from a prior. Learn one with `fewpoint prior`.")
     elif product and kind == "h":
-        exported = product_files.header(Product.of(product), name)
+        exported = product_files.header(Product.of(product, precision), name)
     elif product and kind in ("bin", "csv"):
-        exported = product_files.unit(Product.of(product), record_of(source), stem, kind)
+        exported = product_files.unit(Product.of(product, precision), record_of(source), stem, kind)
         is_earlier = is_record if kind == "bin" else _has(",".join(COLUMNS))
     elif product:
         raise InputError(
@@ -124,6 +122,8 @@ def export(
     elif kind in FORMATS:
         exported = FORMATS[kind].build(record_of(source), name, precision)
         is_earlier = _has(FORMATS[kind].mark)
+    elif kind == "bin":
+        raise InputError("A .bin file holds a unit of a product. Add --product PRIOR.json.")
     else:
         endings = ", ".join(f".{known}" for known in FORMATS)
         raise InputError(f"There is no export format {kind!r}. End the name in one of {endings}.")

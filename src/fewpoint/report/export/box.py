@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewpoint.calibration.curve import NO_RAILS
+from fewpoint.calibration.precision import SHARE, rounded, roundoff
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
 from fewpoint.models.variable import Variable, grid_with_fine_ends
-from fewpoint.report.export.samples import ROUNDINGS, SHARE, Samples, rounded, roundoff
+from fewpoint.report.export.samples import ROUNDINGS, Samples
 from fewpoint.report.export.target import Target
 from fewpoint.words import DIRECTION
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from fewpoint.calibration.precision import roundoff
 from fewpoint.checks import Array
 from fewpoint.report.export.box import Box, widened
-from fewpoint.report.export.samples import roundoff
 from fewpoint.report.export.statement import Accuracy
 from fewpoint.words import counted
 

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from fewpoint.calibration.precision import Real
 from fewpoint.checks import Array, Span
 from fewpoint.files.results.records import Record
 from fewpoint.report.export.limits import limits
 from fewpoint.report.export.pieces import Pieces, both_directions
-from fewpoint.report.export.samples import Real
 from fewpoint.report.export.statement import SIGNATURE, Exported, fill, statement, words_in
 from fewpoint.report.export.surface import Surface
 from fewpoint.report.export.target import Target

@@ -10,16 +10,10 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.typing import NDArray
 
+from fewpoint.calibration.precision import Real, rounded, roundoff
 from fewpoint.checks import Array
 from fewpoint.report.export.box import Box, widened
-from fewpoint.report.export.samples import (
-    ROUNDINGS,
-    Real,
-    Samples,
-    rounded,
-    roundoff,
-    with_gaps_filled,
-)
+from fewpoint.report.export.samples import ROUNDINGS, Samples, with_gaps_filled
 
 MOST_ROWS = 100_000
 _BETWEEN = 1.1  # the allowance for what lies between the lines that are checked

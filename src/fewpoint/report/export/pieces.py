@@ -7,9 +7,10 @@ from itertools import islice
 
 import numpy as np
 
+from fewpoint.calibration.precision import Real, rounded, roundoff
 from fewpoint.checks import Array, Span
 from fewpoint.models.variable import normalised
-from fewpoint.report.export.samples import Real, Samples, rounded, roundoff, with_gaps_filled
+from fewpoint.report.export.samples import Samples, with_gaps_filled
 from fewpoint.report.export.statement import Accuracy
 from fewpoint.report.export.target import Stretch, Target
 from fewpoint.words import counted

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from fewpoint.calibration.precision import SHARE
 from fewpoint.files.results.records import Record
 from fewpoint.files.writing import csv_text
 from fewpoint.fit.calibrate import calibrate
 from fewpoint.fit.product import HALVINGS, RECORD_VERSION, TERMS, Product
 from fewpoint.report.export import c_header as c
-from fewpoint.report.export.samples import SHARE
 from fewpoint.report.export.statement import Exported, fill
 from fewpoint.report.export.target import Target
 from fewpoint.words import DIRECTION, counted, from_to, inert, printable, quantity

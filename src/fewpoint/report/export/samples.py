@@ -3,29 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from fewpoint.calibration.precision import SHARE, Real, rounded, roundoff
 from fewpoint.checks import Array, Span
 
-Real = type[np.floating[Any]]
-PRECISIONS: dict[str, Real] = {"float": np.float32, "double": np.float64}  # narrowest first
 Function = Callable[[Array], tuple[Array, Array]]  # gives values and their uncertainties
 
-SHARE = 0.1  # of the uncertainty, that an export may add
 ROUNDINGS = 4  # no form is asked for less error than this many times the unavoidable rounding
 _OWN_ROUNDING = 1e-15  # of the calibration itself, which is worked out in doubles
 _ROUNDS, _SPLITS_PER_ROUND = 24, 1000
-
-
-def rounded(values: Any, real: Real) -> Array:
-    return np.asarray(values, dtype=real).astype(float)
-
-
-def roundoff(real: Real) -> float:
-    """The most by which one operation errs, as a share of its result."""
-    return float(np.finfo(real).eps) / 2
 
 
 def bend(at: Array, values: Array) -> Array:

@@ -8,9 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from fewpoint.calibration.precision import SHARE
 from fewpoint.checks import Array
 from fewpoint.files.results.records import Record
-from fewpoint.report.export.samples import SHARE, Samples
+from fewpoint.report.export.samples import Samples
 from fewpoint.report.export.target import MARGIN, Target
 from fewpoint.words import DIRECTION, from_to, printable, quantity, rounded_up
 

@@ -2,18 +2,20 @@
 
 import struct
 import textwrap
+from statistics import median_high
 
 import numpy as np
 
 from fewpoint.checks import Array
 from fewpoint.fit.informed import ODD_BELOW
 from fewpoint.fit.product import TERMS
-from fewpoint.loop.single.station import FEWEST_POINTS, LEEWAY, Station
+from fewpoint.loop.single.station import FEWEST_POINTS, LEEWAY, TRIALS, Station
 from fewpoint.report.export.c_header import c_comment, on_names, wide_double
 from fewpoint.report.export.statement import Exported, fill
 from fewpoint.report.export.wasm import Memory, assembled
 from fewpoint.words import from_to, printable
 
+_FEW_PASS = 0.9
 _PASSES = 4  # each moves the readings to the planned inputs, along the curve of the pass before
 # One for each outcome, in the WIT file's order, and then the refusals.
 _MESSAGES = (
@@ -94,11 +96,16 @@ def _statement(plan: Station) -> list[str]:
         if goal.kind == "tier"
         else goal.show(goal.value)
     )
+    passed = plan.forecast()
+    usually = f", half of them within {median_high(passed)} measurements" if passed else ""
+    advice = " For more, loosen the goal or allow more --points."
     lines = [
         f"A station for a product that was learned from {prior.units} units, with inputs of "
         f"{from_to(prior.range, prior.measured_in[0], 3)}.",
         f"It takes {FEWEST_POINTS} to {len(plan.inputs)} measurements, for a goal of {wanted}. An "
         f"input may miss the one asked for by {LEEWAY:.0%} of the range.",
+        f"Of {TRIALS} simulated units with the product's usual noise, {len(passed)} pass{usually}."
+        + (advice if len(passed) < _FEW_PASS * TRIALS else ""),
         f"It gives {len(plan.product)} coefficients, for the header from the same prior.",
     ]
     return list(map(printable, lines))

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fewpoint.calibration.precision import SHARE, rounded, roundoff
 from fewpoint.checks import Array
 from fewpoint.report.export.box import Box
 from fewpoint.report.export.brackets import Brackets
 from fewpoint.report.export.pieces import Pieces, smallest
-from fewpoint.report.export.samples import ROUNDINGS, SHARE, rounded, roundoff
+from fewpoint.report.export.samples import ROUNDINGS
 from fewpoint.report.export.statement import Accuracy, SurfaceAccuracy
 from fewpoint.report.export.target import Stretch, Target
 from fewpoint.report.export.weights import Weights, separated

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.calibration.periods import NO_PERIODS, Periods
+from fewpoint.calibration.precision import SHARE, Real, rounded, roundoff
 from fewpoint.checks import Array, Span
 from fewpoint.errors import InputError
 from fewpoint.models.variable import Variable, grid_with_fine_ends
-from fewpoint.report.export.samples import SHARE, Real, Samples, bend, rounded, roundoff
+from fewpoint.report.export.samples import Samples, bend
 from fewpoint.words import TIME
 
 MARGIN = 4  # noise stds past an end, within which a reading still gets a value

@@ -8,9 +8,9 @@ from numpy.polynomial.chebyshev import chebpts2, chebvander
 from numpy.typing import NDArray
 from scipy.linalg import qr
 
+from fewpoint.calibration.precision import rounded, roundoff
 from fewpoint.checks import Array
 from fewpoint.report.export.box import Box, widened
-from fewpoint.report.export.samples import rounded, roundoff
 
 _MOST_DEGREE, _MOST_NODES, _MOST_TERMS, _MOST_CURVES = 24, 12_000, 400, 24
 _SHARE = 0.4  # of the tolerance, which leaves the rest to the curves
