@@ -1,5 +1,7 @@
 """What a user of a triad is told when poses are missing, repeated or mistyped."""
 
+import re
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -82,3 +84,15 @@ def test_the_prompt_takes_commas_counts_numbers_and_sees_a_repeat(cli):
     assert "Measurement 3 is almost the same as measurement 2" in said
     taken = [m.y for m in fewpoint.AxesRun("a.run").measurements]
     assert taken == [(9.8, 0.1, 0.2), (-9.8, 0.1, 0.2), (-9.79, 0.12, 0.2), (0, -9.8, 0)]
+
+
+def test_six_faces_name_the_axis_with_a_typo_or_with_swapped_labels():
+    faces = ["+x", "-x", "+y", "-y", "+z", "-z"]
+    readings = read(np.random.default_rng(0), 100 * np.kron(np.eye(3), [[1], [-1]]))
+    slipped = readings + 300 * (np.arange(18) == 7).reshape(6, 3)
+    clean, typo, swapped = (
+        " ".join(fewpoint.calibrate(faces, y, magnitude=100, reading_names="abc").notes)
+        for y in (readings, slipped, readings[[0, 1, 3, 2, 4, 5]])
+    )
+    assert not re.search("scatters|falls", clean)
+    assert "b scatters" in typo and "reading of b falls" in swapped

@@ -34,7 +34,10 @@ def test_fit_predict_and_apply_take_negative_numbers(cli, sweep):
     assert there["mean"] == pytest.approx(np.tanh(-20 / 70) - 2, abs=0.001)
     (back,) = cli("apply", "cal.json", there["mean"], "--json")["results"]
     assert back["value"] == pytest.approx(-20) and back["std"] == pytest.approx(0.15, rel=0.2)
-    assert "OUTSIDE" in cli("apply", "cal.json", -2.6)
+    far, end = cli("apply", "cal.json", -2.6), cli("predict", "cal.json", -40, "--json")["results"]
+    assert "OUTSIDE" in far and "95%" not in far
+    near = cli("apply", "cal.json", f"{1000 * end[0]['mean'] - 1:.1f} mV")
+    assert "just outside" in near and "95%" in near
 
 
 def test_a_log_file_is_converted_line_by_line(cli, sweep):
@@ -120,7 +123,7 @@ def test_a_prior_keeps_to_its_units_and_to_the_range_that_was_meant(cli):
     for i in range(5):
         unit(f"lot/{i}.json", "p (bar),U (V)")
     cli("prior", "lot", "-o", "prior.json")
-    assert "at 0; " in cli("plan", "prior.json", "--include", "0,10")
+    assert "at 0 bar; " in cli("plan", "prior.json", "--include", "0,10")
     cli("new", "a.run", "--range", 0, 10, "--goal", "+-0.1 bar", "--prior", "prior.json")
     unit("milli.json", "p (bar),U (mV)", 1000)
     assert "in mV, but the prior is in V" in cli(

@@ -113,3 +113,36 @@ def test_a_released_run_can_be_changed(cli):
     cli("change", "old.run", "--goal", "low", "--thaw")
     changed = Run("old.run")
     assert changed.measurements == before and changed.calibration.rows == 36
+
+
+def test_several_measurements_are_corrected_at_once(cli, run):
+    cli("amend", "a.run", "3-5", "--x", 7)
+    cli("exclude", "a.run", "4-6", "--reason", "door open")
+    assert [m.x for m in run.measurements[1:6]] == [0.5, 7, 7, 7, 2.5]
+    assert [n for n, m in enumerate(run.measurements, 1) if m.excluded] == [4, 5, 6]
+    assert "41-48" in cli("restore", "a.run", "6-4", status=2)
+
+
+def answer(run, count, offset=0.0):
+    for _ in range(count):
+        x = run.next_iteration().recommendations[0].input_value
+        run.add_measurement(x, x + offset)
+
+
+def test_check_points_that_miss_are_reported_early_and_widen_every_uncertainty(run):
+    run.verify()
+    answer(run, 9, 0.05)
+    assert "before you go on" in run.next_iteration().message
+    answer(run, 50, 0.05)
+    found = run.calibration.invert(5.0)
+    assert found.std == pytest.approx(0.05, rel=0.2) and found.upper - found.value < 3 * found.std
+
+
+def test_the_repeat_of_a_check_point_that_was_then_amended_takes_no_other_point(run):
+    run.change(step=None)
+    run.verify(19)
+    answer(run, 1, 3)
+    answer(run, 19)
+    run.amend(22, y=run.measurements[21].x)
+    (stray,) = run.session.checks.strays
+    assert run.measurements[stray - 1].x == run.measurements[21].x

@@ -135,3 +135,21 @@ def test_a_recorded_thermistor_is_calibrated_with_its_preset(cli, reference_data
     )
     shown = cli("run", "ntc.run", "--replay", reference_data / "ntc_bath.csv")
     assert "Goal met" in shown and "Terms kept" in shown
+
+
+def test_an_assays_limits_follow_a_curve_that_is_level_at_the_blank(cli):
+    def signal(x):
+        return 0.05 + 3 * x**1.5 / (40**1.5 + x**1.5)
+
+    x = np.repeat([0, 1, 3, 10, 30, 100, 300, 1000.0], 12)
+    y = np.random.default_rng(0).normal(signal(x), 0.01)
+    y[-1] = 0.3
+    np.savetxt("a.csv", np.c_[x, y], "%.4f", ",", header="c,OD", comments="")
+    cli("fit", "a.csv", "--model", "4pl", "--exclude", len(x) + 1, "-o", "a.json")
+    found = cli("assay", "a.json", "--json")
+    decision, detection, quantification = found["limits"].values()
+    assert (signal(np.array([decision, detection])) - 0.05) / 0.01 == pytest.approx(
+        [1.7, 3.4], rel=0.15
+    )
+    assert quantification > detection and found["r_squared"] > 0.9999
+    assert "within the noise of the reading at 0" in cli("apply", "a.json", 0.04)

@@ -96,3 +96,38 @@ def test_stated_uncertainties_that_are_too_small_do_not_narrow_the_band():
         assert (
             fit.predict(5).std == pytest.approx(0.3, rel=0.25) and "times the stated" in fit.finding
         )
+
+
+def test_hysteresis_that_closes_at_the_ends_is_found_from_six_points_each_way():
+    u, way = np.r_[np.linspace(-1, 1, 6), np.linspace(1, -1, 6)], np.repeat([1, -1], 6)
+    readings = np.random.default_rng(0).normal(5000 * u + 8 * way * (1 - u**2), 1, (12, 12))
+    fits = [calibrate(u, y, conditions={"direction": way}) for y in readings]
+    assert np.mean([fit.effects[0].largest_change for fit in fits]) == pytest.approx(16, abs=1)
+    assert np.median([fit.noise_std for fit in fits]) < 1.5
+
+
+def bridge(offset_drift):
+    x, heat = (axis.ravel() for axis in np.meshgrid(np.linspace(0, 10, 6), [-20, 5, 25, 50, 80]))
+    exact = 4 * x * (1 - 0.002 * (heat - 25)) + offset_drift * heat
+    return x, heat, np.random.default_rng(0).normal(exact, 0.002 + offset_drift).round(2)
+
+
+def test_readings_that_clip_at_one_input_under_several_conditions_are_limits():
+    x, heat, y = bridge(0.01)
+    fit = calibrate(x, y.clip(max=38), conditions={"T": heat})
+    assert fit.diagnostics.clipped == 4
+    assert fit.effects[0].span_coefficient == pytest.approx(-0.002, rel=0.1)
+
+
+def test_a_zero_that_no_condition_moves_is_not_clipped():
+    x, heat, y = bridge(0)
+    assert not y[x == 0].any() and not calibrate(x, y, conditions={"T": heat}).diagnostics.clipped
+
+
+def test_a_condition_in_another_unit_is_converted(cli):
+    x, heat, y = bridge(0.01)
+    np.savetxt("a.csv", np.c_[x, heat, y], "%g", ",", header="p,T (°C),U", comments="")
+    np.savetxt("b.csv", np.c_[1.8 * heat + 32, y], "%g", ",", header="T (°F),U", comments="")
+    cli("fit", "a.csv", "--x", "p", "--y", "U", "--condition", "T", "-o", "a.json")
+    found = cli("apply", "a.json", "b.csv", "--json")["results"]
+    assert [row["value"] for row in found] == pytest.approx(x, abs=0.02)

@@ -60,3 +60,38 @@ def test_a_fleet_takes_a_period(tmp_path):
     said = run(write(tmp_path / "lot.csv", "x,y", lot), "-o", tmp_path / "out", "--period", 360)
     assert "0 odd" in said
     assert fewpoint.load(tmp_path / "out/units/u00.json").noise_std < 0.04
+
+
+def cells(count=14):
+    rng, x = np.random.default_rng(0), np.linspace(0, 500, 21)
+    return [
+        (x.copy(), rng.normal(rng.normal(0.04, 0.001) * x, 0.005).round(3)) for _ in range(count)
+    ]
+
+
+def test_a_typo_in_either_column_does_not_bend_a_units_polynomial(tmp_path):
+    lot = cells()
+    truth = [y[10] for _, y in lot[:2]]
+    lot[0][1][8] *= 10
+    lot[1][0][-1] *= 10
+    said = run(write(tmp_path / "lot.csv", "x,y", lot), "-o", tmp_path / "out", "--model", "poly:2")
+    units = [fewpoint.load(tmp_path / f"out/units/u0{n}.json") for n in (0, 1)]
+    assert [unit.predict(250).mean for unit in units] == pytest.approx(truth, abs=0.02)
+    assert said.count("left out of the fit") == 2 and "0 odd" in said
+
+
+def test_a_prior_does_not_learn_a_fault_from_its_lot(cli, tmp_path):
+    lot = cells()
+    lot[3][1][-4:] -= 0.5
+    run(write(tmp_path / "lot.csv", "x,y", lot), "-o", "first")
+    assert "Left out as odd: u03" in cli("prior", "first", "-o", "prior.json")
+    assert "Odd: u03" in run("lot.csv", "--prior", "prior.json", "-o", "second")
+    assert "from 14 units" in cli("prior", "first", "first/units/u03.json", "-o", "all.json")
+
+
+def test_a_unit_that_gets_no_record_has_failed(tmp_path):
+    lot = cells(3)
+    lot[2] = lot[2][0][:10], lot[2][1][:10]
+    table, product = write(tmp_path / "lot.csv", "x,y", lot), fewpoint.calibrate(*lot[0], "poly:1")
+    found = fewpoint.fit_fleet(table, tmp_path / "out", "poly:1", product=product, workers=1)
+    assert list(found.failed) == ["u02"] and "whole range" in found.failed["u02"]

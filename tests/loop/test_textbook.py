@@ -76,7 +76,8 @@ def test_the_tiers():
 def test_feasibility_gives_both_numbers(goal, verdict):
     found = textbook.feasibility(goal, 2)
     assert found.verdict == verdict
-    assert f"goal of {goal} looks {verdict}" in found.message and found.message.endswith(" 2.")
+    assert f"goal of {goal} looks {verdict}" in found.message and "for 2." in found.message
+    assert ("A goal of 3 " in found.message) == (goal < 2.2)
 
 
 def test_the_noise_estimates_stability():

@@ -162,3 +162,33 @@ def test_a_typo_on_a_bath_that_lands_beside_its_set_points(seed):
             session.add_measurement(at, slip * rng.normal(2 + np.tanh(at / 30 - 1), 0.005))
     assert (step.outcome, session.wild) == ("precision_met", (8,))
     assert len(session.measurements) < 160
+
+
+@pytest.mark.parametrize(("seed", "wrong"), [*enumerate([20, 40, 60, 80])])
+def test_a_mistyped_set_point_is_found_and_then_costs_nothing(seed, wrong):
+    rng, session = np.random.default_rng(seed), Session((0, 100), 0.03, timing=BATH)
+    asked = [point.input_value for point in session.route()]
+    for x in asked:
+        session.add_measurement(x - 9 * (x == wrong), rng.normal(bowed(x), 0.01))
+    step, seconds = finish(session, seed=seed)
+    assert step.outcome == "precision_met" and seconds < 0.6 * SWEEP
+    assert len(session.wild) == 8 and "check that their input is right" in step.message
+    assert session.calibration.noise_std == pytest.approx(0.01, rel=0.3)
+
+
+def test_a_chamber_that_wanders_has_not_been_moved():
+    rng, spent = np.random.default_rng(0), []
+    for wander in (0, 0.2):
+        session = Session((0, 10), 0.1, conditions={"T": (-20, 80)}, timing=CHAMBER)
+        for point in session.route():
+            heat = {"T": rng.normal(point.conditions["T"], wander)}
+            session.add_measurement(point.input_value, point.input_value, conditions=heat)
+        spent.append(session.seconds())
+    assert spent[1] == pytest.approx(spent[0], rel=0.02)
+
+
+def test_the_input_that_was_set_holds_for_its_repeats(cli):
+    cli("new", "a.run", "--range", 0, 100, "--goal", 0.1, "--settle", "20min")
+    cli("run", "a.run", typed="0.37 1.0\n" + "1.0\n" * 8 + "q\n", status=3)
+    *first, second = (m.x for m in fewpoint.Run("a.run").measurements)
+    assert first == [0.37] * 8 and second > 1

@@ -228,7 +228,7 @@ def test_check_points_widen_the_band_when_they_miss_it():
     session.verify()
     found = certified(driven(session, lambda x: 0.02 * x + 0.1, seed=1))
     assert min(row["expanded"] for row in found["results"]) > 0.1
-    assert "k comes from the check points" in words(found)
+    assert session.calibration.predict(50).std == pytest.approx(0.1, rel=0.2)
     assert found["alerts"][0] == "Check points did not confirm the run's goal of 0.05."
 
 
@@ -311,7 +311,7 @@ def test_the_equations_are_for_the_conditions_given():
 def test_no_equation_is_given_that_would_mislead(y, given):
     found = certified(fitted(X, noisy(y), None))
     assert [wanted for wanted, _, _ in by_hand(found)] == given
-    assert "fewpoint apply" in words(found)
+    assert re.search("No polynomial|None, since", words(found))
 
 
 def test_a_bare_calibration_invents_nothing():

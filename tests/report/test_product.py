@@ -39,8 +39,8 @@ GIVEN = "(back ? part_input_with : part_reading_with)((real)values[i], &unit, (r
 
 
 class Firmware:
-    def __init__(self, prior, folder, unit=None):
-        self.exported = fewpoint.export(unit or prior, folder / "part.h", product=unit)
+    def __init__(self, prior, folder, unit=None, precision=None):
+        self.exported = fewpoint.export(unit or prior, folder / "part.h", precision, product=unit)
         (folder / "main.c").write_text(
             HARNESS.replace("CALL", GIVEN if prior and prior.conditions else PLAIN)
         )
@@ -181,3 +181,16 @@ def test_a_product_with_a_condition(tmp_path):
             record, fit, rng.uniform(0, 10, 3000), {"T": rng.uniform(-20, 80, 3000)}
         )
     assert device([5], {"T": [81]})[1] == OUT_OF_RANGE
+
+
+def test_a_header_in_another_type_takes_only_the_records_made_for_it(tmp_path):
+    x = np.linspace(0, 10, 12)
+    unit = fewpoint.calibrate(x, np.random.default_rng(0).normal(x + x**2, 1e-7), "poly:2")
+    firmware = Firmware(None, tmp_path, unit, "float")
+    narrow, wide = (
+        fewpoint.export(unit, tmp_path / "a.bin", precision, product=unit)
+        for precision in ("float", None)
+    )
+    assert "Numbers are float" in " ".join(firmware.exported.statement)
+    assert firmware.load(narrow.content) and not firmware.load(wide.content)
+    assert narrow.reading_error > 1e-6 > wide.reading_error

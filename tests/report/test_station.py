@@ -116,3 +116,10 @@ def test_node_calibrates_a_unit(prior, tmp_path):
 def test_a_goal_below_the_noise_is_refused(prior, tmp_path):
     with pytest.raises(fewpoint.InputError, match="noise alone"):
         fewpoint.export(prior, tmp_path / "line.h", goal=UNIT.noise / 2)
+
+
+def test_the_export_foresees_how_many_units_pass_and_when(prior, tmp_path):
+    goal = 1.45 * UNIT.noise
+    found = judged(InC(prior, goal, tmp_path), plan := Station.of(prior, goal), PRODUCT, 150)
+    assert 0.2 < found["met"] < 0.9
+    assert len(plan.forecast()) / 100 == pytest.approx(found["met"], abs=0.2)

@@ -424,7 +424,7 @@ def test_advice_names_a_control_that_works(client, run):
     page = client.get(RUN)
     while (asked := form_on(page)) and len(run.measurements) < 80:
         page = answer(client, rng.normal(float(asked["x"]), 0.3))
-    assert "choose a wider “Goal” under Settings" in page.text and "`" not in page.text
+    assert "with “Goal” under Settings" in page.text and "`" not in page.text
     assert "Ended" in client.get("/").text
     assert "Goal met" in change(client, goal="1").text and "Goal met" in client.get("/").text
     assert "Check point 1" in choose(client, page, do="verify").text
@@ -565,3 +565,23 @@ def test_any_name_is_refused_or_stays_in_the_folder(tmp_path_factory, name):
     except InputError:
         return
     assert path.resolve().parent == base
+
+
+def test_the_actual_input_is_offered_again_until_the_bath_moves(client):
+    client.post("/", data=NEW | {"settle": "20 min"})
+    offered = []
+    for after in range(8):
+        form = {"after": after, "x": "0,07", "y": "1"}
+        page = client.post(RUN, data=form, follow_redirects=True).text
+        offered.append(re.search(r'name="x"[^>]*value="([^"]*)"', page)[1])
+    assert offered[:7] == ["0.07"] * 7 and float(offered[7]) > 0.4
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [("5 012", "several numbers"), ("1;7,5", "several numbers"), ("7000 mV\n9,0 V", "<td>2.0")],
+)
+def test_each_pasted_line_is_one_reading(client, folder, typed, shown):
+    fit = calibrate(*zip(*LINE, strict=True), "poly:1", units=("kg", "V"))
+    (folder / "a.json").write_bytes(encode(fit))
+    assert shown in client.post("/file/a.json", data={"do": "note", "readings": typed}).text

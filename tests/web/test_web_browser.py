@@ -234,6 +234,13 @@ def correct_a_run_and_verify_it(user, folder):
     user.submit("Alt+KeyU")
     assert run.measurements[-1].excluded and not user.text("#doubts")
 
+    run.add_measurements({"x": 56, "y": 1.8, **stds} for _ in range(2))
+    user.open("run/bath.run")
+    user.go("Measurement 21")
+    user.fill({"input (°C)": "65"}, "#picked")
+    user.go("Amend the input of 21 to 22")
+    assert [m.x for m in run.measurements[19:]] == [45, 65, 65]
+
     user.press("Change it")
     assert user.focus == "Goal"
     user.fill({"Goal": "+-2 °C", "Range, names and units": True})

@@ -1,6 +1,6 @@
 """Asks a session where to measure, has it measured, and tells the session, until it stops."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,16 @@ class StoppedError(Exception):
 
 def session_of(loop: Loop) -> Session:
     return loop.session if isinstance(loop, Run) else loop
+
+
+def as_set(run: Run, points: Sequence[Recommendation], done: int) -> Recommendation:
+    """The next of a batch. Where it repeats the last, it is at the values that were really set."""
+    point, before = points[done], points[done - 1]
+    if not done or (point.input_value, point.conditions) != (before.input_value, before.conditions):
+        return point
+    last = next(m for m in reversed(run.measurements) if not m.excluded)
+    conditions = {name: last.conditions.get(name, own) for name, own in point.conditions.items()}
+    return replace(point, input_value=last.x, conditions=conditions)
 
 
 def measure_to_end(

@@ -19,6 +19,7 @@ class Effect:
     # For each unit of the condition, from its lowest to its highest, as shares of the span.
     zero_coefficient: float = 0.0
     span_coefficient: float = 0.0
+    unit: str = ""  # of the condition, if its column stated one
 
 
 @dataclass(frozen=True)

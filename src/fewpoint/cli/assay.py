@@ -26,7 +26,7 @@ def assay(calibration: str, added: bool, as_json: bool, **chances: Any) -> None:
     from fewpoint.fit import chemistry
 
     record = load_record(calibration)
-    fit, data, unit = record.calibration, record.data, record.units[0]
+    fit, data, unit = record.calibration, record.fitted, record.units[0]
     found: dict[str, Any] = {}
     if added:
         found["standard_addition"] = (sample := chemistry.standard_addition(fit))._asdict()

@@ -74,7 +74,10 @@ def apply(fit: AxesCalibration) -> None:
     if bool(typed) == bool(given["file"]):
         raise InputError("Give either a reading, or a file of them.")
     if typed:
-        readings, lines = np.array([[options.parse_number(word) for word in typed]]), np.array([1])
+        readings, lines = (
+            np.array([parse_vector(" ".join(typed), len(fit.reading_names))]),
+            np.array([1]),
+        )
     else:
         chosen = _select_for(fit, given)
         readings, lines, at = chosen.y, chosen.lines, at | chosen.conditions
@@ -110,6 +113,8 @@ def check(fit: AxesCalibration) -> None:
             f"{found.outside.sum()} of {len(chosen.lines)} are outside their limits.",
             "The readings have shifted together." * found.shifted,
         )
+        if found.outside.sum() > _MOST_ROWS:
+            show.say(f"The first {_MOST_ROWS} are:")
         for row in found.outside.nonzero()[0][:_MOST_ROWS]:
             what, *sizes = worst_error(fit, found, row)
             error, limit = (quantity(size, fit.units[0]) for size in sizes)

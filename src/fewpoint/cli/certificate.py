@@ -48,7 +48,7 @@ def certificate(calibration: str, output: str, details: str | None, **given: Any
         show.say(f"As left: {found['conformity']['statement']}")
     elif found["conformity"]:
         show.say(found["conformity"]["statement"])
-    if "matrix" not in found:
+    if "matrix" not in found and not stated.get("reading_is"):
         show.say(f"Second column taken as: {found['reading_is']} (--reading-is changes that).")
     if missing := [name.replace("_", "-") for name, text in found["details"].items() if not text]:
         show.say(f"Shown as not given: {', '.join(missing)}.")

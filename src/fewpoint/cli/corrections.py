@@ -7,10 +7,13 @@ import click
 
 from fewpoint.cli import options, runs, show
 from fewpoint.errors import InputError
-from fewpoint.files.typed import run_arguments
+from fewpoint.files.typed import parse_numbers, run_arguments
 from fewpoint.words import as_typed, counted
 
 _number = click.argument("number", type=int)
+_numbers = click.argument(
+    "numbers", callback=lambda _, __, text: parse_numbers(text), metavar="NUMBER[-LAST]"
+)
 _SETTINGS = [param for param in runs.new.params if isinstance(param, click.Option)]
 
 
@@ -25,14 +28,16 @@ def undo(path: str) -> None:
 
 @click.command()
 @options.run
-@_number
+@_numbers
 @click.option("--reason", required=True)
-def exclude(path: str, number: int, reason: str) -> None:
+def exclude(path: str, numbers: range, reason: str) -> None:
     """Leave a measurement out of the fit. It stays on the record."""
     from fewpoint.files.runs.run import open_run
 
-    open_run(path).exclude(number, reason)
-    show.say(f"Measurement {number} is excluded.")
+    run = open_run(path)
+    for number in numbers:
+        run.exclude(number, reason)
+        show.say(f"Measurement {number} is excluded.")
 
 
 @click.command()
@@ -53,38 +58,40 @@ def keep(path: str, number: int) -> None:
 
 @click.command()
 @options.run
-@_number
+@_numbers
 @click.option("--x", type=options.NUMBER, help="The right input.")
 @click.option("--y", type=options.NUMBER, help="The right reading.")
 @options.stds
 @options.at
-def amend(path: str, number: int, at: tuple[str, ...], **values: float | None) -> None:
+def amend(path: str, numbers: range, at: tuple[str, ...], **values: float | None) -> None:
     """Correct a measurement. Its old values stay on the record."""
     from fewpoint.files.runs.run import Run, open_run
 
     if not isinstance(run := open_run(path), Run):
         raise InputError(
             f"amend does not apply to several axes. Use `fewpoint exclude "
-            f"{as_typed(path)} {number} --reason "
+            f"{as_typed(path)} {numbers[0]} --reason "
             "...`, and record the right values with `fewpoint add`."
         )
-    run.amend(number, conditions=options.parse_conditions(at) or None, **values)
-    m = run.measurements[number - 1]
-    pair = show.reading_at(m.x, m.y, run.units)
-    show.say(f"Measurement {number} is amended: {pair}.", _still_out(m.left_out))
+    for number in numbers:
+        run.amend(number, conditions=options.parse_conditions(at) or None, **values)
+        m = run.measurements[number - 1]
+        pair = show.reading_at(m.x, m.y, run.units)
+        show.say(f"Measurement {number} is amended: {pair}.", _still_out(m.left_out))
 
 
 @click.command()
 @options.run
-@_number
-def restore(path: str, number: int) -> None:
+@_numbers
+def restore(path: str, numbers: range) -> None:
     """Bring back a measurement that was excluded or undone."""
     from fewpoint.files.runs.run import Run, open_run
 
     run = open_run(path)
-    run.restore(number)
-    reason = run.measurements[number - 1].left_out if isinstance(run, Run) else ""
-    show.say(f"Measurement {number} is restored.", _still_out(reason))
+    for number in numbers:
+        run.restore(number)
+        reason = run.measurements[number - 1].left_out if isinstance(run, Run) else ""
+        show.say(f"Measurement {number} is restored.", _still_out(reason))
 
 
 def _still_out(reason: str) -> str:

@@ -131,7 +131,7 @@ def progress(current: Callable[[], "Session"]) -> Callable[["Step"], None]:
 
 
 def _ask_operator(stored: "Run", show_step: Callable[["Step"], None]) -> "Step":
-    from fewpoint.bench.runner import next_batch
+    from fewpoint.bench.runner import as_set, next_batch
 
     show.say(
         "Type each reading. If the input was not the one asked for, type it first: INPUT READING."
@@ -142,14 +142,15 @@ def _ask_operator(stored: "Run", show_step: Callable[["Step"], None]) -> "Step":
         show_step(step)
         done = 0
         while 0 <= done < len(points):
-            answer = _ask(f"{reading} at {show.point(points[done], stored.units[0])}")
+            point = as_set(stored, points, done)
+            answer = _ask(f"{reading} at {show.point(point, stored.units[0])}")
             try:
                 if answer.lower() in ("u", "undo"):
                     show.say(f"Measurement {stored.undo()} is undone.")
                     done -= 1
                     stored.begin_batch(points[done:] if done >= 0 else ())
                 else:
-                    _record(stored, answer, points[done])
+                    _record(stored, answer, point)
                     done += 1
             except InputError as error:
                 show.say(str(error))

@@ -78,16 +78,22 @@ def fit(file: str, output: str | None, plot: str | None, as_json: bool, **given:
 
 
 def _advise(record: "Record", chosen: "Selection", model: str | None, nominal: str | None) -> None:
-    if record.calibration.wild or record.calibration.suspects:
+    fit = record.calibration
+    if distorted := fit.wild and fit.diagnostics.wild_kept:
+        lines = dict.fromkeys(record.numbers[list(fit.wild[:5])].astype(int).tolist())
+        show.say(f"If that is a mistake, add {' '.join(f'--exclude {line}' for line in lines)}.")
+    elif fit.wild or fit.suspects:
         show.say("To decide about such a line yourself, add --keep LINE or --exclude LINE.")
     for column in chosen.unused:
         if column.name.lower() == DIRECTION:
             show.say(f"To separate hysteresis from noise, add --direction {column.number}.")
         elif column.unit == chosen.y.unit != chosen.x.unit and column.unit:
             show.say(f"{column} is not used. If it is another run, add --y {column.number}.")
-    if record.calibration.misfit and nominal:
+    if distorted or not fit.misfit:
+        return
+    if nominal:
         show.say("The band is widened for the lack of fit. Try a higher degree: --model poly:N.")
-    elif record.calibration.misfit and model:
+    elif model:
         show.say("The band is widened for the lack of fit. Leave out --model for a closer curve.")
 
 

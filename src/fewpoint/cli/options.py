@@ -243,8 +243,6 @@ def select(file: str, outer_by_default: bool = False, **columns: Any) -> "Select
 
 def select_for(record: "Record", held: Collection[str], file: str, **columns: Any) -> "Selection":
     """In a calibration's units, and with its own columns. `held` are conditions that need none."""
-    from fewpoint.files.tables.matching import with_usual_columns
+    from fewpoint.files.tables.matching import pick_for
 
-    found, given = _read(file, **columns)
-    chosen = found.pick(**with_usual_columns(found, given, record, held))
-    return chosen.in_units(record.units, "the calibration is", record.names)
+    return pick_for(record, *_read(file, **columns), held)

@@ -109,7 +109,8 @@ def next_step(path: str, as_json: bool) -> None:
     show.say(step.message, Outlook()(session))
     for number, point in enumerate(show.points(step.recommendations, run.units[0]), start=1):
         show.say(f"  {number:>2}. {point}")
-    show.say(f"Measure there, and record each with `fewpoint add {as_typed(path)} X Y`.")
+    at = "".join(f" --at {as_typed(name)}=VALUE" for name in run.ledger.conditions)
+    show.say(f"Measure there, and record each with `fewpoint add {as_typed(path)} X Y{at}`.")
 
 
 @click.command(context_settings=options.NEGATIVE_NUMBERS)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fewpoint.files.writing import json_ready
-from fewpoint.words import DIRECTION, TIME, counted, quantity
+from fewpoint.words import DIRECTION, counted, quantity
 
 if TYPE_CHECKING:
     from fewpoint.files.results.records import Record
@@ -90,12 +90,10 @@ def reading_at(x: float, y: float, units: tuple[str, str]) -> str:
 
 
 def missing_conditions(record: "Record", given: Container[str]) -> None:
-    for effect in record.calibration.effects:
-        if effect.name != TIME and effect.name not in given:
-            say(
-                f"{effect.name} is not given, so its effect counts as uncertainty.",
-                f"Add --at {effect.name}=VALUE, or for a file --condition {effect.name}=COLUMN.",
-            )
+    from fewpoint.report.values import not_given
+
+    for name, said in not_given((e.name for e in record.calibration.effects), given).items():
+        say(said, f"Add --at {name}=VALUE, or for a file --condition {name}=COLUMN.")
 
 
 def _setting(value: Any) -> str:

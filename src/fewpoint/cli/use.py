@@ -8,12 +8,13 @@ import click
 
 from fewpoint.cli import options, show
 from fewpoint.errors import InputError
+from fewpoint.files.typed import parse_reading
 from fewpoint.files.writing import as_rows
 from fewpoint.words import counted, heading, quantity, to_match
 
 if TYPE_CHECKING:
     from fewpoint.calibration.inversion import Inversion
-    from fewpoint.files.results.records import Record
+    from fewpoint.report.values import Value
 
 _MOST_ROWS = 50
 _coverage = click.option("--coverage", type=options.NUMBER, default=0.95, show_default=True)
@@ -102,6 +103,7 @@ def apply(
     from fewpoint.files.results.records import Record
     from fewpoint.files.tables.fitting import conditions_in
     from fewpoint.files.tables.values import write_values
+    from fewpoint.report.values import described
 
     if not isinstance(record := load_fitted(calibration), Record):
         from fewpoint.cli import axes
@@ -118,7 +120,7 @@ def apply(
         chosen = options.select_for(record, conditions, file, **columns)
         values, conditions = chosen.y.values, conditions | conditions_in(chosen)
     else:
-        chosen, values = None, np.array([options.parse_number(text) for text in readings])
+        chosen, values = None, np.array([parse_reading(text, record.units[1]) for text in readings])
     found = record.calibration.invert(
         values, conditions, mean=mean, reading_std=reading_std, coverage=coverage, tare=tare
     )
@@ -135,8 +137,8 @@ def apply(
     if chosen and file:
         show.selection(chosen, file)
     show.missing_conditions(record, conditions)
-    for result in _results(values, found, 0 if output else _MOST_ROWS):
-        show.say(_sentence(result, record, coverage))
+    for row in described(record.calibration, values, found, 0 if output else _MOST_ROWS):
+        show.say(_sentence(row, record.units, coverage))
     if output or len(values) > _MOST_ROWS:
         doubtful = int(np.sum(~(found.unique & found.in_range)))
         where = f"All are in {output}." if output else "Add -o FILE.csv to get them all."
@@ -146,35 +148,20 @@ def apply(
         )
 
 
-def _results(readings: Any, found: "Inversion", most: int | None = None) -> list[dict[str, Any]]:
+def _results(readings: Any, found: "Inversion") -> list[dict[str, Any]]:
     names = ("value", "std", "lower", "upper", "in_range", "unique")
     columns = {"reading": readings, **{name: getattr(found, name).reshape(-1) for name in names}}
-    solutions = found.solutions.reshape(len(readings), -1)[:most].tolist()
-    rows = {name: column[:most].tolist() for name, column in columns.items()}
+    solutions = found.solutions.reshape(len(readings), -1).tolist()
+    rows = {name: column.tolist() for name, column in columns.items()}
     return as_rows(
         rows | {"solutions": [[x for x in row if not math.isnan(x)] for row in solutions]}
     )
 
 
-def _sentence(result: dict[str, Any], record: "Record", coverage: float) -> str:
-    (x_unit, y_unit), std = record.units, result["std"]
-    reading = quantity(result["reading"], y_unit, 10)
-    if not result["solutions"]:
-        return f"{reading}: no input in or near the calibrated range gives this reading."
-    outside = "" if result["in_range"] else " OUTSIDE the calibrated range, so it is not reliable."
-    if result["reading"] in record.calibration.curve.rails and not result["unique"]:
-        inputs = " to ".join(quantity(x, x_unit, 5) for x in result["solutions"][:2])
-        return f"{reading}: CLIPPED, so any input from {inputs}, or beyond the range."
-    if not result["unique"]:
-        inputs = " or ".join(quantity(x, x_unit, 5) for x in result["solutions"])
-        turns = ", ".join(quantity(x, x_unit, 5) for x in record.calibration.turning_points)
-        why = f"the curve turns at {turns}" if turns else "more than one input gives it"
-        if record.calibration.diagnostics.wrap:
-            why = "the readings seem to wrap, so fit again with --period"
-        return f"{reading}: AMBIGUOUS, {inputs}; {why}.{outside}"
-    band = f"{to_match(result['lower'], std)} to {to_match(result['upper'], std)}"
-    value = to_match(result["value"], std, x_unit)
+def _sentence(row: "Value", units: tuple[str, str], coverage: float) -> str:
+    said = f"{row.value} {units[0]}".rstrip() if row.value else ""
+    if row.std:
+        said += f", standard uncertainty {row.std} ({100 * coverage:g}%: {row.interval})"
     return (
-        f"{reading}: {value}, standard uncertainty {to_match(std, std)} ({100 * coverage:g}%: "
-        f"{band}).{outside}"
+        f"{row.reading} {units[1]}".rstrip() + f": {'; '.join(filter(None, [said, row.remark]))}."
     )

@@ -59,6 +59,24 @@ def parse_among(text: str, others: Iterable[float]) -> float:
     raise InputError(f"{text} could be {small} or {large}. Type the one that you mean.")
 
 
+def parse_reading(text: str, unit: str, others: Iterable[float] | None = None) -> float:
+    """In `unit`, to which one that is written with it is converted."""
+    from fewpoint.units import require_conversion
+
+    found = re.fullmatch(r"([-+−]?[\d.,]++(?:[eE][-+]?\d+)?+)\s*([^\W\d_]\S*|[°%]\S*)", text)
+    bare, written = found.groups() if found and unit else (text, "")
+    value = parse_number(bare) if others is None else parse_among(bare, others)
+    return float(require_conversion(written, unit, "the calibration is")(value))
+
+
+def parse_numbers(text: str) -> range:
+    """Of measurements: one such as 4, or several such as 41-48."""
+    found = re.fullmatch(r"(-?\d{1,18})(?:-(\d{1,18}))?", text)
+    if not found or not (numbers := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        raise InputError(f"{text!r} is not a measurement's number. Write 4, or 41-48 for several.")
+    return numbers
+
+
 def run_arguments(given: dict[str, Any], timing: "Timing | None" = None) -> dict[str, Any]:
     """Options of `new` as arguments of `Run.create`. Any may be absent but names and units.
 
@@ -93,7 +111,7 @@ def run_arguments(given: dict[str, Any], timing: "Timing | None" = None) -> dict
 def axes_run_arguments(given: dict[str, Any]) -> dict[str, Any]:
     """Options of `new` as arguments of `AxesRun.create`."""
     found = dict(given)
-    loads = {name: parse_list(span) for name, span in parse_pairs(found.pop("load")).items()}
+    loads = {name: parse_vector(span, 2) for name, span in parse_pairs(found.pop("load")).items()}
     if any(len(ends) != 2 for ends in loads.values()):
         raise InputError("Give each input its range, as in --load Fx=-200,200.")
     found["units"] = found.pop("x_unit"), found.pop("y_unit")
@@ -121,7 +139,7 @@ def fit_arguments(given: dict[str, Any], chosen: "Selection") -> tuple[dict[str,
 
 
 def _conditions(pairs: Iterable[str]) -> dict[str, list[float] | None]:
-    return {name: parse_list(span) or None for name, span in parse_pairs(pairs).items()}
+    return {name: parse_vector(span, 2) or None for name, span in parse_pairs(pairs).items()}
 
 
 def _timing(times: dict[Any, Any], before: "Timing | None") -> "Timing | None":

@@ -19,7 +19,7 @@ from fewpoint.fit.surfaces.conditions import effects_of, sample_of
 from fewpoint.models.variable import Variable
 
 _SIGNIFICANCE = 0.01
-_WELL_WITHIN = 0.12
+_WELL_WITHIN, _AS_CLOSE = 0.12, 5.0  # of an outlier's gap, and times the default's scatter
 _MATERIAL = 1.4  # residual over noise, from which the two are quoted as different figures
 _COST_PER_TERM, _COST_OF_PRUNING = 4.0, 2.0
 _ENOUGH_FOR_DEFAULT = 10  # visits
@@ -50,7 +50,8 @@ def assess(found: Regression, data: Dataset, default: Calibration | None) -> Ass
         findings += [own.finding] if found.at_bound else []
     clipped = default.diagnostics.clipped
     if clipped and found.is_classical and found.curve.rails == NO_RAILS:
-        findings.append(f"{clipped} readings look clipped, but are still fitted")
+        rails = " and ".join(f"{r:.10g}" for r in default.curve.rails if np.isfinite(r))
+        findings.append(f"the {clipped} readings of {rails} look clipped, so exclude them")
         clipped = 0
     diagnostics = replace(
         default.diagnostics,
@@ -142,7 +143,7 @@ def _with_own_visits(
 
 
 def cleared_by(found: Regression, data: Dataset, default: Calibration) -> list[int]:
-    """The default's outliers, if a formula that was fitted to all rows goes through them."""
+    """The default's outliers, if a formula goes through them without leaving the other rows."""
     rows = [*default.wild, *default.suspects]
     if not rows or not found.dof:
         return []
@@ -151,7 +152,8 @@ def cleared_by(found: Regression, data: Dataset, default: Calibration) -> list[i
     ]
     gaps = np.abs(default.residuals(data.x, data.y, data.conditions))[rows]
     gaps = np.maximum(gaps, 2 * default.errors.lack_of_fit(data.x[rows]))
-    return rows if np.linalg.norm(own) / found.dof**0.5 < _WELL_WITHIN * gaps.min() else []
+    limit = min(_WELL_WITHIN * gaps.min(), _AS_CLOSE * max(default.residual_std, default.noise_std))
+    return rows if np.linalg.norm(own) / found.dof**0.5 < limit else []
 
 
 def does_no_better(found: Regression, data: Dataset, default: Calibration) -> bool:

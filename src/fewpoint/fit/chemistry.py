@@ -1,5 +1,7 @@
 """What an analytical chemist reports of a calibration against standards."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from fewpoint import checks
+from fewpoint.calibration.budget import Budget
 from fewpoint.calibration.calibration import Calibration, Conditions
 from fewpoint.checks import Array
 from fewpoint.errors import InputError
@@ -68,24 +71,42 @@ def detection_limits(
     if calibration.range[0] < 0:
         raise InputError("Limits of detection are for amounts, but these inputs go below zero.")
 
-    def std(x: float) -> float:
-        at = np.array([x])
-        spread = calibration.budget(at).combined(without=("reference",), averaged=readings)
-        return float((spread / calibration.inverse.sensitivity(at))[0])
+    def budget(x: float) -> Budget:
+        return calibration.budget(np.array([x]))
+
+    def std(of: Budget) -> float:
+        return float(of.combined(without=("reference",), averaged=readings)[0])
 
     def student(chance: float) -> float:
         return float(stdtrit(calibration.dof, 1 - chance))
 
-    def excess(x: float) -> float:
-        return x - k * student(alpha / 2) * std(x)
+    def signal(x: float) -> float:
+        return float(np.ptp(calibration.curve.mean(np.array([0.0, x]))))
 
-    grid = np.geomspace(1e-6 * highest, highest, 60)
-    first = next((i for i, x in enumerate(grid) if excess(x) > 0), None)
-    quantified = np.nan if first is None else grid[0]
-    if first:
-        quantified = brentq(excess, grid[first - 1], grid[first])
+    def lowest(excess: Callable[[float], float]) -> float:
+        grid = np.geomspace(1e-9 * highest, highest, 60)
+        first = next((i for i, x in enumerate(grid) if excess(x) > 0), None)
+        if not first:
+            return np.nan if first is None else float(grid[0])
+        return float(brentq(excess, grid[first - 1], grid[first], xtol=1e-14 * grid[first]))
+
+    # The signal decides, since a curve may be level at the blank, as a logistic is.
+    blank = budget(0.0)
+    critical = student(alpha) * std(blank)
+
+    def missed(x: float) -> float:
+        """DIN takes the curve's uncertainty at the blank. The noise is the sample's own."""
+        return student(beta) * std(replace(blank, noise=budget(x).noise))
+
+    def interval(x: float) -> float:
+        return (
+            student(alpha / 2) * std(budget(x)) / calibration.inverse.sensitivity(np.array([x]))[0]
+        )
+
     return Limits(
-        student(alpha) * std(0), (student(alpha) + student(beta)) * std(0), float(quantified)
+        lowest(lambda x: signal(x) - critical),
+        lowest(lambda x: signal(x) - critical - missed(x)),
+        lowest(lambda x: x - k * interval(x)),
     )
 
 

@@ -225,6 +225,9 @@ class _Parts:
     def _allow_for_spikes(self, review: Review) -> None:
         """Outliers that recur will do so in use, so the band must hold its share all the same."""
         rows, spikes = review.rows, review.outliers.spikes
+        if rows.visit is not None:  # a visit that is off as a whole had a wrong input
+            own, sizes = rows.visit[spikes], np.bincount(rows.visit)
+            spikes = spikes[np.bincount(own, minlength=len(sizes))[own] < np.maximum(sizes[own], 2)]
         if len(rows) < MANY_ROWS or len(spikes) < (fewest := 2 if len(rows) > _AMPLE else 3):
             return
         scores = np.abs(review.residuals.values) / np.sqrt(

@@ -13,7 +13,7 @@ from fewpoint.report.request import Request
 from fewpoint.words import quantity, rounded_up, to_match, written
 
 _HIGHEST_DEGREE = 5
-_AMBIGUOUS = "None, since a reading does not always determine the input. See “fewpoint apply”."
+_AMBIGUOUS = "None, since a reading does not always determine the input."
 _SHARES_OF_U = {"a fifth": 1 / 5, "a third": 1 / 3}
 
 
@@ -94,5 +94,5 @@ def _stand_in(given: str, at: Array, wanted: str, values: Array, expanded: Array
             )
     return (
         f"No polynomial up to degree {_HIGHEST_DEGREE} was found within {share} of U. "
-        "Use the saved curve itself, with “fewpoint predict” or “fewpoint apply”."
+        "Use the saved curve in Fewpoint, or the lookup table that it exports."
     )

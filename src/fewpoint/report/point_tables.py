@@ -35,10 +35,16 @@ def _as_read(values: Array, counts: Array, uncertainties: Array) -> list[str]:
     return [f"{value + 0:.{min(max(plain), finest)}f}" for value in values]
 
 
+def _as_set(x: float, count: int) -> str:
+    """A mean of inputs that differ a little has endless digits."""
+    text = quantity(x, digits=8)
+    return text if count == 1 or text == quantity(x, digits=12) else quantity(x, digits=6)
+
+
 def _columns(request: Request, points: Points, rows: Array) -> dict[str, Column]:
     (x_name, y_name), (x_unit, y_unit) = request.record.names, request.record.units
     unit, expanded, counts = request.error_unit, points.expanded_of_error[rows], points.count[rows]
-    inputs = [quantity(x, digits=8) for x in points.reference[rows]]
+    inputs = list(map(_as_set, points.reference[rows], counts))
     found = {"reference": (heading(x_name, x_unit), inputs)}
     for name, values in points.conditions.items():
         cells = ["–" if np.isnan(value) else quantity(value, digits=6) for value in values[rows]]

@@ -19,7 +19,7 @@ from fewpoint.models.variable import Variable
 from fewpoint.report.details import Details
 from fewpoint.report.enclosures import Enclosures
 from fewpoint.report.sizes import INPUT, READING, Line, Size, Sizes
-from fewpoint.units import conversion, require_same_units, same_unit
+from fewpoint.units import conversion, same_unit
 from fewpoint.words import parse_condition, parse_number, quantity
 
 MOST_INPUTS = 120
@@ -160,7 +160,14 @@ def _with_as_found(request: Request) -> Request:
         return request
     if not (len(found.data) and len(request.record.data)):
         raise InputError("As found and as left both need their measurements. Give saved files.")
-    require_same_units(request.record.units, found.units, "the results as left are")
+    if not all(
+        not (a and b) or same_unit(a, b)
+        for a, b in zip(found.units, request.record.units, strict=True)
+    ):
+        raise InputError(
+            f"The calibration as found is in {' and '.join(found.units)}, but the one as left in "
+            f"{' and '.join(request.record.units)}. Fit one again with --x-unit and --y-unit."
+        )
     nominal = request.nominal.text if request.nominal else ""
     alike = replace(
         request.details, at="", drift_over="", nominal=nominal, reading_is=str(request.meaning)
@@ -180,10 +187,14 @@ def _with_history(request: Request) -> Request:
         if details.drift_over:
             raise InputError("drift_over needs earlier calibrations. Give them as `history`.")
         return request
-    if not (days := calibration_dates(request)) or days[0] <= max(earlier):
+    if not (days := calibration_dates(request)):
         raise InputError(
-            "A history needs this calibration's date, later than the others. Give `calibrated` "
-            "as YYYY-MM-DD."
+            "A history needs this calibration's date. Give `calibrated` as YYYY-MM-DD."
+        )
+    if days[0] <= max(earlier):
+        raise InputError(
+            f"The history has a calibration of {max(earlier)}, which is not before this one, of "
+            f"{days[0]}. Correct that date in `history`, or `calibrated`."
         )
     # An adjustment is no drift.
     latest = (request.enclosures.as_found or request.record).calibration

@@ -178,8 +178,8 @@ def _drift_blocks(request: Request, steps: list[dict[str, Any]]) -> list[Block]:
     ]
     note = (
         "Changes of the fitted curve, assuming that the item was not adjusted between "
-        "calibrations. U is from the two curves and their references' stated standard "
-        "uncertainties."
+        "calibrations. U is from the two curves, and from any standard uncertainty that was "
+        "stated for their references. The other Type B lines are not part of it."
     )
     if request.as_found:
         note += " The last is to the item as found."

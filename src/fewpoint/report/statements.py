@@ -1,5 +1,6 @@
 """What a certificate says in words. Each sentence must hold for every record that gets it."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +59,12 @@ def alerts(request: Request) -> list[str]:
         )
     if not (request.reference_std or request.lines):
         found.append("No systematic uncertainty was given for the reference, so U leaves it out.")
+    adjusted = not re.match(r"(no|not|none|nil|n/a|-)?(\W|$)", request.details.adjustment, re.I)
+    if adjusted and request.drift and not request.as_found:
+        found.append(
+            "The item was adjusted, and there are no results as found, so the history counts the "
+            "adjustment as drift."
+        )
     return found
 
 
@@ -106,7 +113,7 @@ def _about_readings(request: Request) -> list[str]:
         kept, left_out = f"{kept} and in the decision", f"{left_out} and the decision"
     for rows, why in (
         (taken.outlier, "although it is an outlier"),
-        (taken.unexplained, "since no reason was given for excluding it from the fit"),
+        (taken.unexplained, "since no reason for exclusion was given"),
     ):
         if rows.any():
             pairs = zip(taken.x[rows].tolist(), taken.y[rows].tolist(), strict=True)
@@ -164,8 +171,8 @@ def meaning(request: Request) -> str:
         )
     return {
         Meaning.SIGNAL: f"The table gives the reading, {y}, to expect at each value of {x}. The "
-        "two are not taken to be the same quantity, so there is no correction to add: convert a "
-        "reading as shown under Equations.",
+        "two are not taken to be the same quantity, so there is no correction to add: see "
+        "Equations for converting a reading.",
         Meaning.INDICATION: f"The item's reading, {y}, is taken to indicate the reference value, "
         f"{x}. The correction is the reference value minus the reading: add it to the reading.",
         Meaning.CORRECTION: f"{y} is taken to be the correction itself, the reference value "
@@ -248,6 +255,8 @@ def sources(request: Request) -> dict[str, tuple[str, str]]:
     (x_unit, y_unit), step = record.units, _step(request)
     kind, noise = _noise_source(record)
     misfit = "The error of the curve's shape, beyond the noise; 0 where none was found."
+    if request.record.calibration.check_scores:
+        misfit += " It includes any clear excess that the check points show."
     lines = {
         "curve": (kind, "The covariance of the fitted curve."),
         "noise": (kind, noise),

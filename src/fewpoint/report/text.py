@@ -69,7 +69,7 @@ def _compensation(record: Record, conditions: list[Variable]) -> list[tuple[str,
             zero = quantity(100 * effect.zero_coefficient)
             span = quantity(100 * effect.span_coefficient)
             change = f"the zero changes by {zero}% of the span, and the span by {span}%"
-            rows.append((f"Per unit of {effect.name}", change))
+            rows.append((f"Per {effect.unit or 'unit'} of {effect.name}", change))
     if len(data) and all(effect.levels != 1 for effect in fit.effects):
         before, after = (
             quantity(np.abs(fit.residuals(data.x, data.y, c)).max(), unit)

@@ -165,7 +165,11 @@ def _band(record: Record, state: State) -> Chart:
 def _progress(record: Record, measure: str) -> Chart:
     steps = [(step.measurements, step.precision, step.goal) for step in record.history]
     counts, reached, goal = np.reshape(steps, (-1, 3)).T
-    series = [_series("steps", "reached", counts, reached), _series("goal", "goal", counts, goal)]
+    from_the_start = np.r_[0, counts], np.r_[goal[:1], goal]  # so that one step has a line too
+    series = [
+        _series("steps", "reached", counts, reached),
+        _series("goal", "goal", *from_the_start),
+    ]
     return {
         "title": "Progress",
         "x": "measurements",

@@ -43,8 +43,12 @@ def _times(text: str) -> list[str]:
 
 
 def _spans(text: str) -> list[str]:
-    if any(len(typed.parse_list(span)) != 2 for span in typed.parse_pairs(_parts(text)).values()):
-        raise InputError("Give each name its lowest and highest value, as in a=4, 6; b=0, 40.")
+    if any(
+        len(typed.parse_vector(span, 2)) != 2 for span in typed.parse_pairs(_parts(text)).values()
+    ):
+        raise InputError(
+            "Give each name its lowest and highest value with no unit, as in a=4, 6; b=0, 40."
+        )
     return _parts(text)
 
 

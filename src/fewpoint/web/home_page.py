@@ -3,6 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import combining, normalize
 
 from flask import abort, redirect, request, url_for
 
@@ -26,6 +27,7 @@ class Work(NamedTuple):
     status: str
     rows: int | None
     archived: bool
+    details: str = ""  # of its certificate
 
 
 class HomePage:
@@ -36,14 +38,16 @@ class HomePage:
         return handle(self._act, self._show)
 
     def _show(self, problem: InputError | None) -> Page:
-        words, archived = request.args.get("find", "").casefold().split(), "archive" in request.args
+        words, archived = _plain(request.args.get("find", "")).split(), "archive" in request.args
         everything = sorted(filter(None, map(self._work, self._folder.files())), reverse=True)
         listed = [
             work
             for work in everything
             # A search looks in the archive too.
             if (work.archived == archived or (words and not archived))
-            and all(w in f"{work.title} {work.name} {work.status}".casefold() for w in words)
+            and all(
+                w in _plain(f"{work.title} {work.name} {work.status} {work.details}") for w in words
+            )
         ]
         return render(
             "home.html",
@@ -121,7 +125,13 @@ class HomePage:
             when = datetime.fromtimestamp(changed)
             return Work(when, name, name, page, "Cannot be opened", None, False)
         when = datetime.fromtimestamp(max(changed, worksheet.changed))
-        return Work(when, name, worksheet.title or name, page, status, rows, worksheet.archived)
+        title, details = worksheet.title or name, " ".join(worksheet.details.values())
+        return Work(when, name, title, page, status, rows, worksheet.archived, details)
+
+
+def _plain(text: str) -> str:
+    """Without accents or capitals."""
+    return "".join(c for c in normalize("NFKD", text.casefold()) if not combining(c))
 
 
 def _status(run: Run) -> str:

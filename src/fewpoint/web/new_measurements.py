@@ -13,7 +13,7 @@ from fewpoint.files.results.records import Record
 from fewpoint.files.tables.axes import select_for
 from fewpoint.files.tables.columns import Column
 from fewpoint.files.tables.fitting import check_table, conditions_in
-from fewpoint.files.tables.matching import with_usual_columns
+from fewpoint.files.tables.matching import pick_for
 from fewpoint.files.tables.table import Table
 from fewpoint.files.worksheets import Typed
 from fewpoint.fit.check import Check
@@ -129,8 +129,7 @@ def _of_one_axis(
     roles = further | {"y": tables.one_or_all(given.pop("y"))}
     if is_check := "x" in given:
         roles = {"x": given["x"], **roles} | ({"by": given["by"]} if given["by"] else {})
-    chosen = table.pick(**with_usual_columns(table, roles, record, held))
-    chosen = chosen.in_units(record.units, "the calibration is", record.names)
+    chosen = pick_for(record, table, roles, held)
     used = [f"{_ROLES.get(role, role)}: {column}." for role, column in chosen.columns.items()]
     found.count = len(chosen.lines)
     found.notes = [" ".join(used), *chosen.conversions, *tables.left_out_notes(chosen)]

@@ -5,6 +5,7 @@ from itertools import groupby
 import msgspec
 from flask import abort, redirect, request, url_for
 
+from fewpoint.bench.runner import as_set
 from fewpoint.errors import InputError
 from fewpoint.files.results.records import Record, record_of
 from fewpoint.files.runs.axes import AxesRun
@@ -48,6 +49,11 @@ class RunPage:
             case "amend":
                 with marking_one_of(forms.measurement_fields(run, _AMENDED).values(), form):
                     run.amend(count_in("number"), **forms.measurement(form, run, _AMENDED))
+            case "amend all":
+                with marking_one_of(forms.measurement_fields(run, _AMENDED).values(), form):
+                    right = forms.measurement(form, run, _AMENDED)["x"]
+                    for number in run.ledger.beside(count_in("number")):
+                        run.amend(number, x=right)
             case "exclude":
                 run.exclude(
                     count_in("number"), forms.read(form, fields.REASON) or "no reason given"
@@ -104,7 +110,7 @@ class RunPage:
             seconds=session.seconds(progress.ahead) if progress.ahead else 0,
             latest=max((n for n, m in enumerate(taken, 1) if not m.left_out), default=None),
             entry=forms.measurement_fields(run),
-            entered=request.form if same_point else _asked(run, progress.waiting),
+            entered=request.form if same_point else _asked(run, progress),
             picked=number if amending else None,
             amendment=forms.measurement_fields(run, _AMENDED).values(),
             amended=amending | request.form.to_dict(),
@@ -136,15 +142,16 @@ def _as_typed(run: Run, number: int, prefix: str = "") -> Typed:
     return {prefix + name: text for name, text in found.items()}
 
 
-def _asked(run: Run, waiting: tuple[Recommendation, ...]) -> Typed:
+def _asked(run: Run, progress: batches.Progress) -> Typed:
     """After an undo the rig is where it was, so the input that was really set is offered again."""
     again = request.args.get("again", 0, type=int)
     undone = _as_typed(run, again)
     if undone and all(m.excluded for m in run.ledger.measurements[again - 1 :]):
         return undone | {"y": ""}
-    if not waiting:
+    if not progress.waiting:
         return {}
-    return forms.as_typed(run.ledger.conditions, waiting[0].conditions, x=waiting[0].input_value)
+    point = as_set(run, progress.batch.step.recommendations, progress.done)
+    return forms.as_typed(run.ledger.conditions, point.conditions, x=point.input_value)
 
 
 def _stops(points: tuple[Recommendation, ...], unit: str) -> list[tuple[str, int]]:

@@ -63,8 +63,10 @@ def _sheets(path: Path, _: int) -> list[str]:
 
 
 def chosen_sheet(path: Path, worksheet: Worksheet) -> tuple[str, Choices]:
-    sheets = sheets_of(path)
-    sheet = worksheet.sheet if worksheet.sheet in sheets else next(iter(sheets), "")
+    sheet = worksheet.sheet
+    if sheet not in (sheets := sheets_of(path)):
+        likeliest = Workbook(path.read_bytes(), path.name).with_tables() if sheets[1:] else []
+        sheet = next(iter(likeliest + sheets), "")
     return sheet, worksheet.choices.get(sheet, Choices())
 
 

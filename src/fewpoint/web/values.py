@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fewpoint import checks
 from fewpoint.calibration.axes import AxesCalibration, Vectors
 from fewpoint.calibration.inversion import Inversion
 from fewpoint.checks import Array
@@ -15,12 +16,13 @@ from fewpoint.errors import InputError
 from fewpoint.files.results.records import Record
 from fewpoint.files.tables.axes import write_vectors
 from fewpoint.files.tables.values import write_values
-from fewpoint.files.typed import parse_vector
-from fewpoint.report.axes.readings import OUTSIDE, value_table
+from fewpoint.files.typed import parse_reading, parse_vector
+from fewpoint.report.axes.readings import value_table
+from fewpoint.report.values import described, not_given
 from fewpoint.web import fields, forms
 from fewpoint.web.fields import Field
-from fewpoint.web.wording import marking_one_of
-from fewpoint.words import DIRECTION, TIME, heading, quantity, to_match
+from fewpoint.web.wording import for_page, marking_one_of
+from fewpoint.words import DIRECTION, TIME, heading
 
 Fitted = Record | AxesCalibration
 _MOST_SHOWN = 200
@@ -68,8 +70,7 @@ def conditions_in(form: forms.Form, offered: dict[str, Field]) -> dict[str, Any]
 
 
 def missing_conditions(fitted: Fitted, given: Iterable[str]) -> list[str]:
-    missing = [name for name in conditions_of(fitted) if name not in given]
-    return [f"{name} is not given, so its effect counts as uncertainty." for name in missing]
+    return list(not_given(conditions_of(fitted), set(given)).values())
 
 
 def options_for(has_axes: bool) -> tuple[Field, ...]:
@@ -107,7 +108,8 @@ def values_of(
             readings, lines = np.atleast_1d(fitted.calibration.mean_of(readings)), None
         x_heading, y_heading = map(heading, fitted.names, fitted.units)
         headings = [y_heading, x_heading, "u (k = 1)", f"{percent} interval", ""]
-        rows = _rows(fitted, readings, found)
+        told = described(fitted.calibration, readings, found, _MOST_SHOWN)
+        rows = [[*row[:-1], for_page(row.remark)] for row in told]
     if lines is not None:
         headings = ["Line", *headings]
         rows = [[str(line), *row] for line, row in zip(lines, rows, strict=False)]
@@ -118,31 +120,23 @@ def values_of(
     return Values(fitted, readings, found, lines, headings, rows, notes)
 
 
+def _reading(line: str, unit: str, usual: list[float]) -> float:
+    if re.search(r"\d,?[;\s]+[-+]?\d", line):
+        raise InputError(
+            f"{line.strip()!r} holds several numbers. Put one reading on each line, with no space "
+            "between its digits."
+        )
+    return checks.number(parse_reading(line.strip(" \t;").removesuffix(","), unit, usual), "This")
+
+
 def _readings(fitted: Fitted, text: str) -> list[Any]:
     if isinstance(fitted, Record):
         usual = fitted.calibration.predict(fitted.calibration.input.grid(9)).mean.tolist()
-        return [forms.number(word, usual) for word in re.split(r",?[;\s]+", text) if word]
+        return [
+            _reading(line, fitted.units[1], usual) for line in text.splitlines() if line.strip()
+        ]
     names = fitted.reading_names
     lines = [parse_vector(line, len(names)) for line in text.splitlines() if line.strip()]
     if any(len(line) != len(names) for line in lines):
         raise InputError(f"Give {', '.join(names)} on each line, with spaces between them.")
     return lines
-
-
-def _rows(record: Record, readings: Array, found: Inversion) -> list[list[str]]:
-    columns = [np.ravel(getattr(found, n)) for n in ("value", "std", "lower", "upper", "in_range")]
-    solutions, rows = found.solutions.reshape(len(readings), -1), []
-    for i, reading in enumerate(readings[:_MOST_SHOWN]):
-        value, std, lower, upper, in_range = (column[i] for column in columns)
-        inputs = [quantity(x, digits=5) for x in solutions[i] if x == x]
-        if not inputs:
-            cells = ["none", "", "", "No input in or near the range gives this reading"]
-        elif np.ravel(found.unique)[i]:
-            band = f"{to_match(lower, std)} to {to_match(upper, std)}"
-            cells = [to_match(value, std), to_match(std, std), band, "" if in_range else OUTSIDE]
-        elif reading in record.calibration.curve.rails:
-            cells = [" to ".join(inputs[:2]), "", "", "CLIPPED: it may also be beyond the range"]
-        else:
-            cells = [" or ".join(inputs), "", "", "AMBIGUOUS: several inputs give this reading"]
-        rows.append([quantity(reading, digits=10), *cells])
-    return rows

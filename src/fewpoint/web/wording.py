@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from fewpoint.errors import InputError
 from fewpoint.web import fields
 from fewpoint.web.fields import Field
-from fewpoint.words import counted
 
 _LABELS = {
     field.option: field.label
@@ -24,6 +23,7 @@ _BUTTONS = {"amend": "Amend", "keep": "Keep in the fit", "restore": "Restore"}
 # What a message advises for a terminal, and what does the same here.
 _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"fit again with that period \(--period (\S+),[^()]*\)": r"set --period to \1",
+    r": --at \S+=VALUE": "",
     r" \([^()]* in Python\)|, or \S+ in Python|, by name or number": "",
     r"--decimal , or --decimal \.": "--decimal",
     r"Add --thaw": "Tick --thaw",
@@ -42,10 +42,7 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bopening points": "first points",
     r"Check it, and that the input comes before the reading": "Check what you typed",
     r"\bverify again": "start check points again",
-    r"The opening needs (\d+) more": lambda m: (
-        f"At least {counted(int(m[1]), 'more measurement')} to go"
-    ),
-    r"loosen the goal with ": "choose a wider ",
+    r"For a sensor with several axes, use --axes": "For several axes, change “Sensor”",
     r"Average more readings\.": "Start a new run with a wider goal, or with averaged readings.",
     r"^Weights and ": "--weights and ",
     r"`([a-z_]+)`": lambda m: f"--{m[1].replace('_', '-')}",

@@ -109,6 +109,7 @@ class Effect(Part):
     levels: Count = 0
     zero_coefficient: float = 0.0
     span_coefficient: float = 0.0
+    unit: str = ""
 
 
 class Diagnostics(Part):

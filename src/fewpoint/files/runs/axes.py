@@ -29,7 +29,7 @@ class AxesRun(StoredRun):
         >>> run.add_measurement(None, [9.79, 0.11, -0.05])
         1
         >>> AxesRun("imu.run").next_iteration().message
-        'The opening needs 14 more. Point -x along the field (for gravity, up).'
+        'The first fit needs 14 more measurements. Point -x along the field (for gravity, up).'
     """
 
     @classmethod

@@ -83,6 +83,9 @@ def record_for(
 ) -> "Record":
     from fewpoint.files.results.records import LeftOut, Record
 
+    if units := {name: column.unit for name, column in chosen.others.items() if column.unit}:
+        effects = (replace(e, unit=units.get(e.name, "")) for e in calibration.effects)
+        calibration = calibration.with_diagnostics(effects=tuple(effects))
     return Record(
         calibration.labelled((chosen.x.name, chosen.y.name), chosen.units),
         data=data,

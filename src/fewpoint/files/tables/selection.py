@@ -51,24 +51,31 @@ class Selection:
 
         `names` are others by which the two are known, which may show one to be a difference.
         """
-        columns, scales, said = dict(self.columns), dict(self.scales), list(self.conversions)
+        chosen = self
         for side, unit, name in zip("xy", units, names, strict=True):
             for role in (side, f"{side}_std"):
-                if side not in columns or role not in columns:
+                if side not in self.columns or role not in self.columns:
                     continue
                 column, main = self.columns[role], self.columns[side]
                 difference = role != side or names_a_difference(main.name, name)
                 given, wanted = column.unit or main.unit, unit or main.unit
-                to_wanted = require_conversion(
-                    given, wanted, whose if unit else f"{main.name} is", difference
-                )
-                if to_wanted.said:
-                    columns[role] = replace(
-                        column, values=to_wanted.tidy(column.values), unit=wanted
-                    )
-                    scales[role] = scales.get(role, 1.0) * to_wanted.scale
-                    said.append(f"{column.name}: {to_wanted.said}")
-        return replace(self, columns=columns, scales=scales, conversions=tuple(said))
+                reason = whose if unit else f"{main.name} is"
+                chosen = chosen.converted(role, given, wanted, reason, difference)
+        return chosen
+
+    def converted(
+        self, role: str, given: str, wanted: str, whose: str, difference: bool = False
+    ) -> "Selection":
+        column, to_wanted = self.columns[role], require_conversion(given, wanted, whose, difference)
+        if not to_wanted.said:
+            return self
+        return replace(
+            self,
+            columns=self.columns
+            | {role: replace(column, values=to_wanted.tidy(column.values), unit=wanted)},
+            scales=self.scales | {role: self.scales.get(role, 1.0) * to_wanted.scale},
+            conversions=(*self.conversions, f"{column.name}: {to_wanted.said}"),
+        )
 
 
 def left_out_note(line: int, reason: str) -> str:

@@ -43,18 +43,23 @@ class Workbook:
                     f"{self._source} has no sheet {sheet!r}. It has: {self._listed(self.names)}."
                 )
             return self.names[found[0]], self._grid(self.names[found[0]])
-        # A cover sheet may hold a number or two; it competes only with sheets that hold no more.
-        grids = {name: self._grid(name) for name in self.names}
-        ranks = {name: grid.likeness_to_table() for name, grid in grids.items()}
-        if not (best := max(ranks.values(), default=0)):
+        if not (names := self.with_tables()):
             raise InputError(f"{self._source} holds no rows of numbers.")
-        names = [name for name in grids if ranks[name] == best]
         if len(names) > 1:
             raise InputError(
                 f"{self._source} has numbers on several sheets: {self._listed(names)}. "
                 "Choose with --sheet (sheet= in Python), by name or number."
             )
-        return names[0], grids[names[0]]
+        return names[0], self._grids[names[0]]
+
+    def with_tables(self) -> list[str]:
+        """A cover sheet may hold a number or two, and counts only if no other holds more."""
+        ranks = {name: grid.likeness_to_table() for name, grid in self._grids.items()}
+        return [name for name, rank in ranks.items() if rank == max(*ranks.values(), 1)]
+
+    @cached_property
+    def _grids(self) -> dict[str, Grid]:
+        return {name: self._grid(name) for name in self.names}
 
     def _listed(self, names: list[str]) -> str:
         return listed([f"{name} (sheet {self.names.index(name) + 1})" for name in names])

@@ -190,9 +190,11 @@ class Table:
                 f"{self._first_fault(chosen.values())}{self._on_offer()}"
             )
         if missing and len(free) > len(missing):
+            alike = len({(column.unit, column.name[:-1]) for column in free[-3:]}) == 1
+            axes = " For a sensor with several axes, use --axes." if alike and free[2:] else ""
             raise InputError(
                 f"{self._source} has several columns of numbers: {listed(free)}. "
-                f"Choose {_how_to_choose(missing)}."
+                f"Choose {_how_to_choose(missing)}.{axes}"
             )
         chosen |= dict(zip(missing, free, strict=False))
         return {role: chosen[role] for role in choices}

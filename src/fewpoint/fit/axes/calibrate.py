@@ -25,6 +25,7 @@ MOST_AXES = 12
 _MOST_CONDITIONS = 3
 _MOST_KEPT = 2000  # visits, as evidence
 _FLAT = 0.01  # the least ratio of the readings' thinnest spread to their widest
+_UNLIKE = 20  # times the scatter of the other axes
 _CLEAR = 2.5  # noise stds by which readings must spread, to have moved at all
 _ROUND = 0.15  # the most scatter, as a share of the field
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -147,6 +148,8 @@ def calibrate_axes(
     is_off = (seen.of_row >= 0) & ~found.used[seen.of_row]
     is_off[seen.spikes] = True
     kept = np.flatnonzero(found.used)
+    if inputs is not None and count == axes <= 3:
+        notes += _unlike_axes(found, columns, has_faces=magnitude is not None)
     evidence = Evidence(
         rows,
         len(kept),
@@ -210,6 +213,24 @@ def _labels(inputs: Array | None, readings: Array, still: bool | None) -> tuple[
         found = f"{counted(periods, 'still period')}, each of which counts once"
         return labels, [f"The log has {found}. The other {moving.sum()} rows are not fitted."]
     return np.where(moving, np.arange(len(labels)), labels), []
+
+
+def _unlike_axes(found: Solution, names: Sequence[str], has_faces: bool) -> list[str]:
+    """With few rows, a mistake cannot be told from the sensor, but it sets its axis apart."""
+    matrix, said = found.weights[1 : 1 + len(names)], []
+    relative = np.sqrt(np.diag(found.scatter)) / np.linalg.norm(matrix, axis=0)
+    if (ratio := relative.max() / np.sort(relative)[-2]) > _UNLIKE:
+        said.append(
+            f"{names[relative.argmax()]} scatters {ratio:.0f} times as much as the other axes. "
+            "Check its column for a mistyped value."
+        )
+    if has_faces and 0 < (is_reversed := np.diag(matrix) < 0).sum() < len(names):
+        listed = " and ".join(np.array(names)[is_reversed])
+        said.append(
+            f"The reading of {listed} falls as its axis is turned up. If that is not expected, "
+            "check the signs of the faces."
+        )
+    return said
 
 
 def _from_length(
@@ -293,8 +314,8 @@ def _from_inputs(
     if np.linalg.svd(moved, compute_uv=False)[-1] < _CLEAR:
         if (response := np.linalg.norm(moved, axis=0)).min() < _CLEAR:
             raise InputError(
-                f"{columns[response.argmin()]} does not follow the inputs: that axis is dead, or "
-                "its rows do not match theirs."
+                f"{columns[response.argmin()]} does not follow the inputs. Either that axis is "
+                "dead, or the inputs or faces are wrong in some rows."
             )
         raise InputError(
             "The readings cannot tell the inputs apart. Check that no column is a copy of "

@@ -6,15 +6,22 @@ from scipy.special import log_ndtr
 from fewpoint.checks import Array
 from fewpoint.fit.errors.repeats import SAME_POINT
 
-_FEWEST_FREE_INPUTS = 3
+_FEWEST_FREE_INPUTS, _FEWEST_ALIKE = 3, 3
 _OUT_OF_REACH = 2.5  # noise stds beyond a rail, from which a clipped reading adds nothing
 
 
-def at_rails(u: Array, y: Array, step: Array) -> Array:
-    """For rows sorted by `u`: 1 at an upper rail, -1 at a lower one, and otherwise 0."""
+def at_rails(u: Array, y: Array, step: Array, settings: Array | None = None) -> Array:
+    """For rows sorted by `u`: 1 at an upper rail, -1 at a lower one, and otherwise 0.
+
+    `settings` has a row of the conditions for each, if any were changed.
+    """
     side = np.zeros(len(y), dtype=np.int8)
     for sign, extreme in ((1, y == y.max()), (-1, y == y.min())):
-        if 1 < np.count_nonzero(extreme) < len(y) and _is_rail(u, sign * y, extreme, step):
+        if not 1 < np.count_nonzero(extreme) < len(y):
+            continue
+        if _is_rail(u, sign * y, extreme, step) or (
+            settings is not None and _ignores_conditions(u, sign * y, extreme, settings)
+        ):
             side[extreme] = sign
     return (
         side if not side.any() or len(np.unique(u[side == 0])) >= _FEWEST_FREE_INPUTS else 0 * side
@@ -38,6 +45,16 @@ def _is_rail(u: Array, y: Array, highest: Array, step: Array) -> bool:
     usual = counts[-11:-1].max()
     sudden = gaps[-1] > 2.5 * step[highest][0] and counts[-1] >= 2 * usual
     return bool(sudden or counts[-1] > 4 * usual + 2)
+
+
+def _ignores_conditions(u: Array, y: Array, highest: Array, settings: Array) -> bool:
+    """Whether settings that change every other reading leave the highest exactly alike."""
+    # At one input, a zero that the sensor compensates reads alike too.
+    if np.ptp(u[highest]) < SAME_POINT and y.max() < -y.min():
+        return False
+    distinct = np.unique(np.column_stack([y, (u / SAME_POINT).round(), settings.round(1)]), axis=0)
+    counts = np.unique(distinct[:, 0], return_counts=True)[1]
+    return bool(counts[-1] >= max(_FEWEST_ALIKE, 2 * counts[-11:-1].max()))
 
 
 def imputed(side: Array, rail: Array, curve: Array, std: Array) -> tuple[Array, Array]:

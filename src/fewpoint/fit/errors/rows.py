@@ -55,8 +55,10 @@ class Rows:
             step[order] = rounding.evident_step(u[order], data.y[order], written)
         else:
             step[:] = resolution.reading
-        rail[order] = clipping.at_rails(u[order], data.y[order], step[order])
-        visit, is_coarse = _visits(data, u, order, rail == 0)
+        moving = repeats.moving_conditions(data)
+        settings = np.column_stack(moving)[order] if moving else None
+        rail[order] = clipping.at_rails(u[order], data.y[order], step[order], settings)
+        visit, is_coarse = _visits(data, moving, u, order, rail == 0)
         if visit is not None:
             middles = np.bincount(visit, u) / np.maximum(np.bincount(visit), 1)
             order = np.lexsort((visit, middles[visit].round(_DIGITS)))
@@ -133,8 +135,9 @@ class Rows:
         return float(y.min()) if low < 0 else -np.inf, float(y.max()) if high > 0 else np.inf
 
 
-def _visits(data: Dataset, u: Array, order: Array, free: Array) -> tuple[Array | None, bool]:
-    moving = repeats.moving_conditions(data)
+def _visits(
+    data: Dataset, moving: list[Array], u: Array, order: Array, free: Array
+) -> tuple[Array | None, bool]:
     groups = np.empty(len(u), dtype=np.intp)
     groups[order] = repeats.repeat_groups(u[order])
     # Repeats on a coarse meter share their rounding, however far apart in time they are.

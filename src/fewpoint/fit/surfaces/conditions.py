@@ -1,12 +1,13 @@
 """Further inputs, hysteresis and drift: which can be fitted, and what their terms come to."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.special import fdtrc
 
-from fewpoint.calibration.curve import Curve
+from fewpoint.calibration.curve import NO_RAILS, Curve
 from fewpoint.calibration.diagnostics import Effect
 from fewpoint.calibration.profile import Profile
 from fewpoint.checks import Array
@@ -135,6 +136,7 @@ def is_evident(name: str, terms: int, explained: float, level: float, spare: flo
 
 def _coefficients(curve: Curve, condition: Variable) -> tuple[float, float]:
     """Of zero and of span. The zero is the reading at the input nearest to 0."""
+    curve = replace(curve, rails=NO_RAILS)
     x = np.array([*curve.input.span, np.clip(0, *curve.input.span)])
     low, high = (curve.mean(x, {condition.name: np.full(3, end)}) for end in condition.span)
     span, moved = np.diff(curve.mean(x[:2])).item(), (high - low) / np.ptp(condition.span)

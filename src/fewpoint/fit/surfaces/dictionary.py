@@ -22,6 +22,7 @@ from fewpoint.models.variable import Variable
 from fewpoint.words import DIRECTION, TIME
 
 _ORDERS, _ORDERS_OF = 6, {DIRECTION: 1, TIME: 2}
+_LOOP, _LEAN = "loop", "lean"  # shapes of hysteresis, which closes where the input turns
 _RATES = (-4.0, -2.5, -1.5, 1.5, 2.5, 4.0)
 _CORRECTIONS = 6  # the highest degree of a plain polynomial shape
 _NEW_SHAPE = 0.02  # of its bend, that the shapes before it must leave unexplained
@@ -141,6 +142,7 @@ class Dictionary:
             "offset gain stretch",
             "gain exponent",
             "offset gain shift",
+            f"{_LOOP} {_LEAN}",
         ]
         for shapes in (names.split() for names in sets):
             if np.isin(shapes, self._shapes).all():
@@ -230,8 +232,12 @@ def _terms(shapes: list[str], orders: list[int]) -> Iterator[tuple[Key, float, d
     def key(shape: str, *functions: tuple[int, int]) -> Key:
         return shape, tuple(dict(functions).get(c, 0) for c in range(len(orders)))
 
+    shapes = [shape for shape in shapes if shape not in (_LOOP, _LEAN)]
     own = [shape for shape in shapes if not shape.isdigit()]
     for c, highest in enumerate(orders):
+        if highest == _ORDERS_OF[DIRECTION]:
+            yield key(_LOOP, (c, 1)), _USUAL, {}
+            yield key(_LEAN, (c, 1)), _PHYSICAL, {key(_LOOP, (c, 1)): 1.0}
         for shape in shapes:
             if shape in own:
                 chance = _USUAL if shape in ("offset", "line", "gain") else _PHYSICAL
@@ -275,9 +281,8 @@ def _shapes(
         for name, shape in own.items():
             if beyond(shape, shapes.values()) > _NEW_SHAPE * beyond(shape, line):
                 shapes[name] = shape / np.abs(shape).max()
-    return shapes | {
-        str(n): chebyshev.chebval(u, [0] * n + [1]) for n in range(2, _CORRECTIONS + 1)
-    }
+    shapes |= {str(n): chebyshev.chebval(u, [0] * n + [1]) for n in range(2, _CORRECTIONS + 1)}
+    return shapes | {_LOOP: 1 - u**2, _LEAN: u * (1 - u**2)}
 
 
 def beyond_the_input(u: Array, weight: Array, curve: Array, table: Array) -> tuple[Array, int]:

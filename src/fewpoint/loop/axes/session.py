@@ -210,7 +210,8 @@ class AxesSession:
         used, count = self.used, len(self.range)
         spent = len(used) >= max(self._opening, self._imported) + self.max_iterations * self.batch
         if (owed := self._opening - len(used)) > 0:
-            return self._ask(None, min(owed, self.batch), f"The opening needs {owed} more.")
+            said = f"The first fit needs {counted(owed, 'more measurement')}."
+            return self._ask(None, min(owed, self.batch), said)
         try:
             fit = self._fit()
         except InputError as error:

@@ -120,6 +120,25 @@ class Search:
         covered = None if bounds is None else bounds[0] <= y <= bounds[1]
         self.measurements += (Trial(shown, y, row, covered),)
 
+    def remove(self, number: int = -1) -> Trial:
+        """Take back a measurement, such as a mistyped one, and return it.
+
+        Args:
+            number: Its place in `measurements`, from 0. By default the latest.
+
+        Example:
+            >>> search = Search("maximise", range=(0, 10))
+            >>> search.add_measurement(4, 882)
+            >>> search.remove().y, search.measurements
+            (882.0, ())
+        """
+        kept = list(self.measurements)
+        if not -len(kept) <= number < len(kept):
+            raise InputError(f"There is no measurement {number}; there are {len(kept)}.")
+        removed = kept.pop(number)
+        self.measurements, self._fitted = tuple(kept), None
+        return removed
+
     def next_iteration(self) -> Step:
         """The opening design, then a batch at a time until the budget or the pool is spent."""
         done, left = len(self.measurements), self._space.left(self._taken)

@@ -7,8 +7,10 @@ import numpy as np
 
 from fewpoint import checks
 from fewpoint.loop.planning import noise_bound
-from fewpoint.words import quantity
+from fewpoint.words import quantity, rounded_up
 
+ROOM = 1.5  # a goal so many times the noise is soon met
+_TIGHT, _FAIRLY_KNOWN = 1.1, 20  # times the noise, and its degrees of freedom
 Prospect = Literal["achievable", "marginal", "unachievable", "undecided"]
 
 
@@ -46,14 +48,19 @@ def feasibility(
     verdict: Prospect = "marginal"
     if reference > goal or ratio < 0.9:
         verdict = "unachievable" if low > goal else "undecided"
-    elif ratio > 1.5:
+    elif ratio > ROOM:
         verdict = "achievable" if high < goal else "undecided"
     cause = floor_cause(goal, noise, reference, show)
+    said = f"The goal of {show(goal)} looks {verdict}: {cause}."
     if verdict == "undecided":
-        return Feasibility(
-            verdict, ratio, f"It is too early to judge the goal of {show(goal)}: so far {cause}."
-        )
-    return Feasibility(verdict, ratio, f"The goal of {show(goal)} looks {verdict}: {cause}.")
+        said = f"It is too early to judge the goal of {show(goal)}: so far {cause}."
+    if ratio < _TIGHT and dof >= _FAIRLY_KNOWN:
+        said += f" A goal of {show(within_reach(noise, reference))} would be met much sooner."
+    return Feasibility(verdict, ratio, said)
+
+
+def within_reach(noise: float, reference: float) -> float:
+    return rounded_up(float(np.hypot(ROOM * noise, reference)))
 
 
 def floor_cause(goal: float, noise: float, reference: float, show: Callable[[float], str]) -> str:

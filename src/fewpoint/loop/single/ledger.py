@@ -134,7 +134,10 @@ class Ledger:
 
     def _checked(self, given: Mapping[str, Any]) -> dict[str, float]:
         if missing := [name for name in self.conditions if name not in given]:
-            raise InputError(f"This run needs {missing[0]} with every measurement.")
+            raise InputError(
+                f"This run needs {missing[0]} with every measurement: --at {missing[0]}=VALUE, or "
+                "conditions= in Python."
+            )
         if unknown := [name for name in given if name not in (*self.conditions, DIRECTION, TIME)]:
             raise InputError(
                 f"This run has no condition {unknown[0]!r}. "
@@ -176,6 +179,17 @@ class Ledger:
         with self._correcting():
             self.measurements[number - 1], self.taken_in[number] = new, span
         return new
+
+    def beside(self, number: int) -> list[int]:
+        """The numbers of this measurement, and of its neighbours at the very same input."""
+        x = self._unfrozen(number).x
+        same = [m.x == x for m in self.measurements]
+        first = last = number
+        while first - 1 > (self.frozen_at or 0) and same[first - 2]:
+            first -= 1
+        while last < len(same) and same[last]:
+            last += 1
+        return [*range(first, last + 1)]
 
     def restore(self, number: int) -> None:
         if not (measurement := self._unfrozen(number)).excluded:

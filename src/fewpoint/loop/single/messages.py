@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from itertools import groupby
 
 import numpy as np
-from scipy.special import fdtrc
 
 from fewpoint.calibration.calibration import Calibration
 from fewpoint.calibration.diagnostics import Effect
 from fewpoint.checks import Array
-from fewpoint.loop.single.feasibility import floor_cause
+from fewpoint.loop.single.feasibility import ROOM, floor_cause, within_reach
 from fewpoint.loop.single.ledger import Measurement
 from fewpoint.loop.single.rules import Forecast, State, Verdict
 from fewpoint.loop.single.verification import Checks
@@ -20,6 +20,11 @@ Units = tuple[str, str]
 _MOST_SHOWN = 10
 _MOST_SETTINGS = 30
 _ENOUGH_LEVELS = 4
+_MOST_TO_AVERAGE = 100
+_DISAGREE = (
+    "lie further from the curve than its uncertainty allows, so the sensor or the setup may have "
+    "changed. Find the cause"
+)
 DEAD = (
     "The sensor does not respond: over the whole range, its reading changes no more than its "
     "noise. Check its power, its wiring and the channel that is read."
@@ -48,9 +53,11 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
             )
         case Outcome.NOISE_FLOOR_HIT:
             cause = floor_cause(found.goal, found.noise, found.reference, goal.show)
+            looser = goal.show(within_reach(found.noise, found.reference))
             return (
                 f"Goal not met after {after}: {standing}. More points will not help, because "
-                f"{cause}. {_remedy(found, fit)}, or loosen the goal with {_change('--goal G')}."
+                f"{cause}. {_remedy(found, fit)}, or loosen the goal to about "
+                f"{looser} with {_change('--goal G')}."
             )
         case Outcome.MODEL_LIMIT_HIT:
             return (
@@ -59,7 +66,7 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
                 f"terms, or the default: {_change('--model default', fit)}."
             )
         case Outcome.MAX_ITERATIONS_REACHED if fit.check_scores:
-            return f"Goal not confirmed by the check points: {standing}. {_after_checks(fit)}"
+            return f"Goal not confirmed by the check points: {standing}. {_after_checks(state)}"
         case Outcome.MAX_ITERATIONS_REACHED:
             return (
                 f"Goal not confirmed after {after}: {standing}. Allow more iterations with "
@@ -72,7 +79,9 @@ def verdict(outcome: Outcome, found: Verdict, state: State) -> str:
 def _ready(state: State) -> str:
     """What the figure assumes, and what it says nothing of."""
     fit = state.calibration
-    said = ["The check points agree with the curve."] * bool(fit.check_scores)
+    said = ["The check points agree with the curve."] if fit.check_scores else []
+    if state.checks_disagree:
+        said = ["The check points lie further from the curve than expected, and that is included."]
     fitted = fit.fitted_among(dict.fromkeys(state.known))
     if fitted:
         without = np.max(
@@ -103,13 +112,10 @@ def untested(name: str, values: Array) -> str:
     return f"{name} is untested: it changed together with the input, or in too few rows."
 
 
-def _after_checks(fit: Calibration) -> str:
-    scores = np.array(fit.check_scores)
-    if fdtrc(len(scores), min(fit.dof, 1e6), np.mean(scores**2)) < 0.01:
-        return (
-            "They lie further from the curve than its uncertainty allows, so the sensor or the "
-            "setup may have changed. Find the cause, and start a new run."
-        )
+def _after_checks(state: State) -> str:
+    fit = state.calibration
+    if state.checks_disagree:
+        return f"They {_DISAGREE}, and start a new run."
     return (
         "They agree with the curve, but a verified band is usually wider. Use this band, or set "
         f"a smaller goal with {_change('--goal G', fit)} and verify again."
@@ -144,6 +150,8 @@ def on_checks(
         f"was mistyped, use `fewpoint amend RUN {n} --y READING` instead."
         for n in found.unrepeated[:_MOST_SHOWN]
     ]
+    if found.disagree and len(found.remaining):
+        said.append(f"The check points so far {_DISAGREE} before you go on.")
     if found.confirmed:
         said.append(
             f"Far from the curve a second time, and so counted: measurement "
@@ -173,7 +181,10 @@ def _remedy(found: Verdict, fit: Calibration) -> str:
             return "Let the setup warm up" if effect.name == TIME else "Approach from one side"
     if fit.visit_std > fit.noise_std:
         return "Let each set point settle for longer, use a more stable reference"
-    return "Average several readings per measurement, reduce the noise"
+    enough = math.ceil((ROOM * found.noise / found.goal) ** 2) if found.goal else math.inf
+    if enough > _MOST_TO_AVERAGE:
+        return "Reduce the noise"
+    return f"Record the mean of {enough} readings as each measurement, reduce the noise"
 
 
 def notes(
@@ -190,8 +201,17 @@ def notes(
         found.append(f"This unit is unlike the earlier ones, so {fate}.")
     for rows, words in ((fit.wild, _wild), (fit.suspects, _suspect)):
         named = [outliers[row] for row in rows if row in outliers]
-        found += [words(f"{label} {number}", m, fit) for number, m in named[:_MOST_SHOWN]]
-        if rest := [number for number, _ in named[_MOST_SHOWN:]]:
+        # Neighbours at one input are one mistake.
+        by_input = groupby(enumerate(named), lambda pair: (pair[1][0] - pair[0], pair[1][1].x))
+        groups = [[each for _, each in group] for _, group in by_input]
+        for (number, m), *more in groups[:_MOST_SHOWN]:
+            found.append(words(f"{label} {number}", m, fit))
+            if more:
+                found.append(
+                    f"The same holds for {label.lower()}s {number} to {more[-1][0]}, so check "
+                    "that their input is right."
+                )
+        if rest := [number for group in groups[_MOST_SHOWN:] for number, _ in group]:
             found.append(f"This also applies to {len(rest)} more: {_listed(rest)}.")
     if clipped := fit.diagnostics.clipped:
         rails = " and ".join(quantity(r, units[1], 10) for r in fit.curve.rails if math.isfinite(r))
@@ -235,10 +255,12 @@ def _listed(numbers: list[int]) -> str:
 def _wild(name: str, wild: Measurement, fit: Calibration, fate: str = "") -> str:
     kept = fit.diagnostics.wild_kept
     fate = fate or (
-        "Ordinary least squares still includes it" if kept else "It is left out of the fit"
+        "It is still fitted, and distorts the curve" if kept else "It is left out of the fit"
     )
     if not fit.range[0] <= wild.x <= fit.range[1]:
         return f"{name} is an outlier: {_pair(wild, fit)}, so the input may be mistyped. {fate}."
+    if kept:
+        return f"{name} is an outlier: {_pair(wild, fit)}. {fate}."
     expected = quantity(float(fit.curve.mean(np.array([wild.x]))[0]), fit.units[1], 5)
     return f"{name} is an outlier: {_pair(wild, fit)}, where the curve has {expected}. {fate}."
 
@@ -264,7 +286,7 @@ def _effect(effect: Effect, units: Units, shape_is_known: bool) -> str:
         return f"Hysteresis: rising and falling readings differ by {size}{doubt}."
     if effect.name == TIME:
         return f"Drift: from the first measurement to the last, readings moved by {size}."
-    between = f"between {quantity(effect.span[0])} and {quantity(effect.span[1])}"
+    between = f"between {quantity(effect.span[0])} and {quantity(effect.span[1], effect.unit)}"
     few = f" It was measured at only {effect.levels} levels, so the band is wide between them."
     few *= 1 < effect.levels < _ENOUGH_LEVELS and not shape_is_known
     if effect.matters:

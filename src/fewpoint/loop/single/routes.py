@@ -26,6 +26,8 @@ class Bench:
         self.limits, self._read = limits, timing.read
         moves = timing.moves(limits.conditions)
         self._settle, self._travel = np.array([(move.settle, move.travel) for move in moves]).T
+        # A chamber wanders further than a reference does, without being moved.
+        self._still = np.array([SAME_POINT, *[_SAME_STOP] * len(limits.conditions)])
         self.usual = self._settle + self._travel / 10  # for each input, a step of a sweep
         self.slow = self.usual >= _QUICK * self.usual.max()
         # The best count, if a visit's error is about as large as the noise.
@@ -40,7 +42,7 @@ class Bench:
     def legs(self, start: Array, end: Array) -> Array:
         """The seconds to move between points, which broadcast."""
         apart = np.abs(self.limits.normalise(end) - self.limits.normalise(start))
-        return np.max((self._settle + self._travel * apart / 2) * (apart > SAME_POINT), axis=-1)
+        return np.max((self._settle + self._travel * apart / 2) * (apart > self._still), axis=-1)
 
     def seconds(self, points: Array, after: Array | None = None) -> float:
         """To measure these in order. With nothing to come `after`, the first must settle too."""
@@ -55,7 +57,7 @@ class Bench:
 
     def visits(self, points: Array) -> Array:
         """Where each run of readings without a move begins."""
-        return _starts(self.limits.normalise(points), SAME_POINT)
+        return _starts(self.limits.normalise(points), self._still)
 
     def stops(self, points: Array) -> Array:
         """Where each stop begins."""
@@ -118,6 +120,6 @@ class Bench:
         return added.min(axis=0) + spent + 1e-9, place
 
 
-def _starts(places: Array, still: float) -> Array:
+def _starts(places: Array, still: Array | float) -> Array:
     steps = np.abs(np.diff(places, axis=0, prepend=np.full((1, places.shape[1]), np.inf)))
     return np.flatnonzero((steps > still).any(axis=1))

@@ -101,6 +101,7 @@ def _planned(state: State, include: Array) -> tuple[Array, bool]:
     here[:, ~bench.slow] = stops[0, ~bench.slow]
     # While what scatters may still be shape, no end can be foreseen, so plan only a little ahead.
     most = max(least, len(state.stops) // (3 if stopping.is_out_of_reach(state) else 1))
+    most = least if state.to_repeat else most  # the repeat may settle it all
     route = [here[0]]
     while len(route) <= least or not (ahead.is_done or len(route) > most):
         seconds, places = bench.detours(route, stops)

@@ -36,6 +36,7 @@ class State:
     bench: Bench
     parameters: int  # of a formula or a polynomial that was chosen, or else 0
     history: tuple[Iteration, ...] = ()  # before this step
+    checks_disagree: bool = False
     # The rest of a timed route, by what else it depends on. A step and its forecast share it.
     routes: dict[object, tuple[Array, bool]] = field(default_factory=dict, init=False)
 
@@ -54,7 +55,18 @@ class State:
     @property
     def terms(self) -> float:
         """The degrees of freedom that the fit takes."""
-        return len(self.x) - self.calibration.diagnostics.residual_dof
+        found = self.calibration.diagnostics
+        return len(self.x) - len(found.left_out) - found.residual_dof
+
+    @property
+    def sound_visits(self) -> int:
+        """Those with a reading that is fitted. Where moves are cheap, each reading is one."""
+        sound = np.delete(self._visit_of, self.calibration.diagnostics.left_out)
+        return len(np.unique(sound) if self.bench.moves_are_dear else sound)
+
+    @cached_property
+    def _visit_of(self) -> Array:
+        return np.searchsorted(self.bench.visits(self.taken), np.arange(len(self.x)), "right")
 
     @property
     def needs(self) -> Needs:
@@ -148,10 +160,15 @@ class State:
 
     @cached_property
     def to_repeat(self) -> list[int]:
-        """The outliers that no later reading, and no two earlier ones, have repeated."""
+        """The outliers that no later reading, and no two earlier ones, have repeated.
+
+        Outliers that were read without a move do not repeat each other: the input may be wrong.
+        """
+        is_off = self.data.marked(self.outliers) & self.bench.moves_are_dear
 
         def is_repeated(row: int) -> bool:
             apart = self.limits.apart(self.taken[[row]], self.taken)[0]
+            apart[is_off & (self._visit_of == self._visit_of[row])] = np.inf
             return bool((apart[row + 1 :] <= NEAR).any() or np.sum(apart[:row] <= NEAR / 4) >= 2)
 
         return [row for row in self.outliers if not is_repeated(row)]

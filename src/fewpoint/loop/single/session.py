@@ -423,7 +423,9 @@ class Session:
         state, found = self._unchecked, self.checks
         if len(found.remaining) or not found.answers:
             return state
-        return replace(state, calibration=found.applied_to(state.calibration))
+        ledger = self.ledger
+        checked = verification.verified(state.calibration, found, ledger.checks, ledger.conditions)
+        return replace(state, calibration=checked, checks_disagree=found.disagree)
 
     @property
     def _unchecked(self) -> State:

@@ -104,8 +104,7 @@ def _rows_short(state: State) -> float:
 
 
 def _visits_short(state: State) -> float:
-    fit, needed = state.calibration, state.needs
-    spare = fit.diagnostics.residual_dof - (len(state.x) - _trials(state))
+    needed, spare = state.needs, state.sound_visits - state.terms
     # Only so many inputs can be set, and what they cannot show is not the run's to find.
     visits = min(needed.visits, state.limits.choices + 2) - _trials(state)
     return max(visits, max(needed.spare, needed.spare_per_term * (state.terms - 1)) - spare)

@@ -193,11 +193,16 @@ def _is_at_kink(problem: Problem, theta: Array, slopes: Array) -> bool:
 
 
 def _cannot_tell(formula: Formula, names: list[str]) -> str:
+    if formula.title:
+        return (
+            f"These measurements do not determine {', '.join(names)} in {formula.title}. Check "
+            "them for a mistyped value. Otherwise fix a parameter, or measure at other inputs."
+        )
     if len(names) == 1:
         problem = f"{names[0]} has no effect on {formula.text} at these inputs. Fix it"
     else:
         listed = f"{', '.join(names[:-1])} and {names[-1]}"
         problem = f"The data cannot tell {listed} apart in {formula.text}. Fix one"
     euler = " Here e is a parameter: for a power of e, write exp(...)." * ("e" in names)
-    named = " Any name but x and those of conditions, in their letter case, is a parameter."
+    named = " Every name is a parameter, except x and the conditions. Letter case matters."
     return f"{problem}, take it out of the formula, or measure at other inputs.{euler or named}"

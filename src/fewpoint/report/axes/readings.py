@@ -4,9 +4,8 @@ import numpy as np
 
 from fewpoint.calibration.axes import AxesCalibration, Vectors
 from fewpoint.fit.check import Check
+from fewpoint.report.values import OUTSIDE
 from fewpoint.words import heading, to_match
-
-OUTSIDE = "OUTSIDE the calibrated range"
 
 
 def value_table(
