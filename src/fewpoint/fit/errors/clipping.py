@@ -7,6 +7,7 @@ from fewpoint.checks import Array
 from fewpoint.fit.errors.repeats import SAME_POINT
 
 _FEWEST_FREE_INPUTS, _FEWEST_ALIKE = 3, 3
+_FINE = 2.5  # steps between readings, which no coarse meter would give
 _OUT_OF_REACH = 2.5  # noise stds beyond a rail, from which a clipped reading adds nothing
 
 
@@ -20,7 +21,7 @@ def at_rails(u: Array, y: Array, step: Array, settings: Array | None = None) -> 
         if not 1 < np.count_nonzero(extreme) < len(y):
             continue
         if _is_rail(u, sign * y, extreme, step) or (
-            settings is not None and _ignores_conditions(u, sign * y, extreme, settings)
+            settings is not None and _ignores_conditions(u, sign * y, extreme, step, settings)
         ):
             side[extreme] = sign
     return (
@@ -43,18 +44,19 @@ def _is_rail(u: Array, y: Array, highest: Array, step: Array) -> bool:
         return False
     # A coarse meter also reads the same where a curve levels off, but it gets there step by step.
     usual = counts[-11:-1].max()
-    sudden = gaps[-1] > 2.5 * step[highest][0] and counts[-1] >= 2 * usual
+    sudden = gaps[-1] > _FINE * step[highest][0] and counts[-1] >= 2 * usual
     return bool(sudden or counts[-1] > 4 * usual + 2)
 
 
-def _ignores_conditions(u: Array, y: Array, highest: Array, settings: Array) -> bool:
-    """Whether settings that change every other reading leave the highest exactly alike."""
+def _ignores_conditions(u: Array, y: Array, highest: Array, step: Array, settings: Array) -> bool:
+    """Whether settings that move every other reading by many steps leave the highest alike."""
     # At one input, a zero that the sensor compensates reads alike too.
-    if np.ptp(u[highest]) < SAME_POINT and y.max() < -y.min():
+    if np.ptp(u[highest]) < SAME_POINT and y.max() <= -y.min():
         return False
     distinct = np.unique(np.column_stack([y, (u / SAME_POINT).round(), settings.round(1)]), axis=0)
-    counts = np.unique(distinct[:, 0], return_counts=True)[1]
-    return bool(counts[-1] >= max(_FEWEST_ALIKE, 2 * counts[-11:-1].max()))
+    levels, counts = np.unique(distinct[:, 0], return_counts=True)
+    is_fine = np.diff(levels[-6:]).min() > _FINE * step[highest][0]
+    return bool(is_fine and counts[-1] >= max(_FEWEST_ALIKE, 2 * counts[-11:-1].max()))
 
 
 def imputed(side: Array, rail: Array, curve: Array, std: Array) -> tuple[Array, Array]:
