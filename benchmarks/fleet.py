@@ -76,45 +76,45 @@ def fit():
 _MEASURE = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(f"{used.ru_utime + used.ru_stime:.1f} s of processor, {used.ru_maxrss / 1024:.0f} MB")"""
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"""
 
 
 def command():
-    """The whole command with its files written. Memory is the peak of its largest process."""
+    """The whole command, in turns with the Gaussian process on 200 units. Medians of three."""
     from distributed import LocalCluster
 
-    def run(label, source, output, *more):
+    def once(source, output, *more):
         program = Path(sys.executable).with_name("fewpoint")
         call = [program, "fleet", source, "-o", output, "--prior", folder / "prior.json", *more]
+        theirs = count * gaussian_process_seconds([y for _, y in units[:200]])
+        os.sync()  # or the files of the turn before are written in this one
         start = time.perf_counter()
         used = subprocess.check_output([sys.executable, "-c", _MEASURE, *call], text=True)
         took = time.perf_counter() - start
-        print(f"{count:6} units, {label:<14}{took:6.1f} s, {count * each / took:5.1f}x,", used[:-1])
+        return took, theirs / took, *map(float, used.split())
 
-    moving = families.absorption_line, families.overload_stop
-    for product, counts in {
-        families.pyrometer: (1000, 10_000),
-        **dict.fromkeys(moving, (2000,)),
-    }.items():
-        prior, line = learn(product), measured(product, np.random.default_rng(2))
-        each = gaussian_process_seconds([y for *_, y in islice(line, 300)])
-        print(f"{product.__name__}: the Gaussian process takes {1e3 * each:.1f} ms a unit")
-        for count in counts:
-            with TemporaryDirectory() as name:
-                write_lot(folder := Path(name), ((x, y) for _, x, y in islice(line, count)))
-                fewpoint.save(prior, folder / "prior.json")
-                for source in ("lot", "lot.csv"):
-                    run(source, folder / source, local := folder / f"from {source}")
-                run("lot.csv again", folder / source, local)
-                if product in moving:
-                    continue
-                options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-                with LocalCluster(n_workers=2, **options) as cluster:
-                    address = cluster.scheduler_address
-                    run("lot.csv, Dask", folder / source, folder / "dask", "--cluster", address)
-                names = ["summary.csv", *(f"units/{name}" for name in os.listdir(local / "units"))]
-                same = filecmp.cmpfiles(local, folder / "dask", names, shallow=False)[0]
-                print(f"{len(same)} of {len(names)} files are identical on Dask")
+    def run(label, source, *more):
+        turns = [once(folder / source, folder / f"{label} {n}", *more) for n in range(3)]
+        figures = "{:.1f} s, {:.1f}x; {:.1f} s of processor, {:.0f} MB".format(*np.median(turns, 0))
+        print(f"{product.__name__:<16}{count:6} units, {label:<7}{figures}", flush=True)
+
+    lots = [(families.pyrometer, 1000), (families.pyrometer, 10_000)]
+    for product, count in [*lots, (families.absorption_line, 2000), (families.overload_stop, 2000)]:
+        units = [(x, y) for _, x, y in islice(measured(product, np.random.default_rng(2)), count)]
+        with TemporaryDirectory() as name:
+            write_lot(folder := Path(name), units)
+            fewpoint.save(learn(product), folder / "prior.json")
+            run("folder", "lot")
+            run("table", "lot.csv")
+            if count < 10_000:
+                continue
+            options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+            with LocalCluster(n_workers=2, **options) as cluster:
+                run("Dask", "lot.csv", "--cluster", cluster.scheduler_address)
+            local = folder / "table 0"
+            names = ["summary.csv", *(f"units/{name}" for name in os.listdir(local / "units"))]
+            same = filecmp.cmpfiles(local, folder / "Dask 0", names, shallow=False)[0]
+            print(f"{len(same)} of {len(names)} files are identical on Dask")
 
 
 def odd():

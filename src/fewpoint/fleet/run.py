@@ -28,7 +28,7 @@ from fewpoint.fleet.sources import Columns, Source, Unit
 from fewpoint.fleet.work import Job, Results, Settings, fit_jobs
 from fewpoint.words import DIRECTION, counted
 
-_BATCH, _BATCH_WITH_PRIOR = 8, 200  # a fraction of a second's work
+_BATCH, _BATCH_WITH_PRIOR = 8, 100  # a fraction of a second's work
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,8 @@ class Variable:
 
 def scattered(conditions: Iterable[Variable], count: int) -> dict[str, Array]:
     """Even steps of each, in an order of its own, so that together they fill their box."""
+    if not (conditions := list(conditions)):
+        return {}
     rng = np.random.default_rng(0)
     return {c.name: rng.permutation(c.grid(count)) for c in conditions}
 

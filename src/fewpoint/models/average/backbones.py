@@ -174,15 +174,14 @@ _FREE_FORMS = {size: _free_form(0.12, [_even, np.asarray], size) for size in (40
 
 @cache
 def _thinned(family: Family, stride: int) -> Family:
-    return (
-        replace(family, warps=family.warps[::stride]) if len(family.warps) > 4 * stride else family
-    )
+    return replace(family, warps=family.warps[::stride])
 
 
 def families(sites: int, input: Variable, stride: int) -> list[Family]:
-    """Of a family with many warps, only one in every `stride` is taken."""
+    """With a `stride`, only one in so many warps is taken, and no free form on a log axis."""
     found = [*_COMPACT, _FREE_FORMS[40 if sites <= 64 else 110], _ON_LOG_AXES]
-    found = [_thinned(family, stride) for family in found]
+    if stride > 1:
+        found = [POLYNOMIALS, *(_thinned(family, stride) for family in found[1:-1])]
     if input.log:  # a sensor that is stepped in ratios may still be linear in the input itself
         found.append(_polynomials(partial(_growth, input.log_ratio / 2), 1))
     return found

@@ -128,7 +128,7 @@ class Search:
         """Try each feature on the best parents, and follow up the most promising children."""
         ranked = sorted(parents, key=_odds, reverse=True)
         # A flexible backbone can hide a feature, so a plain one gets its turn however it scores.
-        plain = [p for p in ranked if p.model.backbone.family is POLYNOMIALS][:2]
+        plain = [p for p in ranked if p.model.backbone.family is POLYNOMIALS][: min(beam, 2)]
         weakest = ranked[0].log_odds - self.breadth.weakest_parent
         chosen = plain + [p for p in ranked[:beam] if p.log_odds > weakest]
         fresh = [m for m in dict.fromkeys(p.model for p in chosen) if m not in self._extended]

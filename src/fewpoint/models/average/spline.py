@@ -41,7 +41,9 @@ def to_spline(
     along = root @ shared
     own = _slim(root - along @ shared.T)
     spline = make_interp_spline(nodes, np.column_stack([mean, along, own]))
-    of_terms = np.pad(mixture.term_root @ shared, ((0, 0), (0, own.shape[1])))
+    of_terms = np.hstack(
+        [mixture.term_root @ shared, np.zeros((len(mixture.term_root), own.shape[1]))]
+    )
     weights = np.append(spline.c[:, 0], mixture.term_weights)
     return tuple(spline.t[3:-3].tolist()), weights, np.vstack([spline.c[:, 1:], of_terms])
 
