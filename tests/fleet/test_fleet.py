@@ -272,6 +272,7 @@ def test_fitting_holds_no_memory_per_unit(prior):
         return most
 
     unit = lot(1)[0]
+    peak(1)  # fills the caches, whichever tests ran before
     assert peak(500) < peak(50) + 50_000
 
 

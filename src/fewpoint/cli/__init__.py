@@ -1,5 +1,7 @@
 """The command line. It parses and shows; a command loads what it needs when it runs."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -8,6 +10,9 @@ from typing import Any
 import click
 
 from fewpoint.errors import InputError, MissingExtraError
+
+# Or the last collection would walk through all of SciPy, which delays the end of every command.
+atexit.register(gc.freeze)
 
 # By job: each command, and the module that holds it.
 _JOBS = {

@@ -138,7 +138,8 @@ class Product:
         """The longest run of steps between checks whose readings no other input gives."""
         curves = curves * np.sign(curves[:, -1:] - curves[:, :1])
         starts, ends = curves[:, :-1], curves[:, 1:]
-        clear = ends - starts > doubt
+        if (clear := ends - starts > doubt).all():
+            return slice(0, clear.shape[1])
         clear &= starts >= np.maximum.accumulate(starts, axis=1)
         clear &= ends <= np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
         breaks = np.concatenate([[True], ~clear.all(axis=0), [True]]).nonzero()[0]

@@ -19,6 +19,7 @@ from fewpoint.errors import InputError
 from fewpoint.files.results import write_saved
 from fewpoint.files.writing import write_whole
 from fewpoint.fit.dataset import Dataset
+from fewpoint.fit.product import COLUMNS
 from fewpoint.words import inert
 
 _INDEX = "fleet.sqlite"
@@ -105,7 +106,8 @@ class Index:
     def enrol(self, entry: Entry) -> bool:
         """Count the unit into this run, and say whether it is done already."""
         self._db.execute("INSERT INTO lot (unit) VALUES (?)", (entry.unit,))
-        query = "SELECT digest = ?, size, checksum FROM units WHERE unit = ? AND status != 'failed'"
+        query = """SELECT digest = ?, size, checksum, coefficients FROM units
+            WHERE unit = ? AND status != 'failed'"""
         if (known := self._db.execute(query, (entry.digest, entry.unit)).fetchone()) is None:
             return False
         path = self.path(entry.unit)
@@ -128,6 +130,9 @@ class Index:
                     write_saved(saved, path)
                 elif saved:  # nothing can be lost, and the next run mends what a power cut spoils
                     write_whole(path, [saved], sync=False)
+                if entry.coefficients:
+                    with open(path.removesuffix("json") + "bin", "wb", 0) as record:
+                        record.write(_record(entry.coefficients))
             except (InputError, OSError) as error:
                 entry = entry.failed(str(error))
             self._db.execute(f"REPLACE INTO units VALUES ({', '.join('?' * len(entry))})", entry)
@@ -168,14 +173,12 @@ class Index:
             self._write("parameters.csv", ["unit", *names], values)
 
     def write_coefficients(self, heading: list[str]) -> int:
-        """The table, and each unit's record. Returns how many are followed only loosely."""
-        loose, share, record = 0, *map(heading.index, ("error_over_scatter", "record"))
+        """Returns how many units the firmware follows only loosely."""
+        loose = 0
         with self._table("coefficients.csv", heading) as table:
             for unit, cells in self._having("coefficients"):
-                table.writerow(row := [inert(unit), *cells.split(",")])
-                with open(os.path.join(self._units, _file_name(unit, "bin")), "wb", 0) as own:
-                    own.write(bytes.fromhex(str(row[record])))
-                loose += float(str(row[share])) > SHARE
+                table.writerow([inert(unit), *cells.split(",")])
+                loose += float(_cell(cells, "error_over_scatter")) > SHARE
         return loose
 
     def _having(self, field: str) -> sqlite3.Cursor:
@@ -194,8 +197,18 @@ class Index:
             yield table
 
 
-def _is_intact(path: Path, size: int, checksum: int | None) -> bool:
+def _cell(coefficients: str, name: str) -> str:
+    return coefficients.split(",", len(COLUMNS))[COLUMNS.index(name) - 1]
+
+
+def _record(coefficients: str) -> bytes:
+    return bytes.fromhex(_cell(coefficients, "record"))
+
+
+def _is_intact(path: Path, size: int, checksum: int | None, coefficients: str | None) -> bool:
     try:
+        if coefficients and path.with_suffix(".bin").read_bytes() != _record(coefficients):
+            return False
         return path.stat().st_size == size and checksum in (None, crc32(path.read_bytes()))
     except OSError:
         return False
