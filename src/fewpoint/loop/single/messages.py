@@ -238,8 +238,8 @@ def notes(
         band = fit.interval(fit.input.grid(100))
         half = quantity(float(band.width.mean() / 2), units[1])
         found.append(
-            f"{len(fit.check_scores)} random check points give the 95% band the {band.guarantee} "
-            f"guarantee, at ±{half} on average."
+            f"{len(fit.check_scores)} random check points verify the 95% band, which is ±{half} "
+            f"on average. It no longer depends on the model (guarantee: {band.guarantee})."
         )
     return found
 
@@ -305,5 +305,6 @@ def forecast(found: Forecast, batch: int) -> str:
     )
     if likely is None:
         return ""
-    spread = f" ({fewest} to {most or 'many more'})" if fewest != most else ""
+    spread = f" ({fewest} to {most})" if most else ", and possibly many more"
+    spread = "" if fewest == most else spread
     return f"Expect about {counted(likely, 'more measurement')}{spread}."
