@@ -9,7 +9,6 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-import orjson
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 from numpy.typing import NDArray
 
@@ -48,7 +47,7 @@ class Coefficients(NamedTuple):
     def cells(self) -> str:
         """Those of a table's row after the unit's name, with commas between them."""
         errors = f"{self.reading_error},{self.input_error or 'ambiguous'},{self.share}"
-        values = orjson.dumps(self.values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+        values = ",".join(["%.9g"] * len(self.values)) % tuple(self.values.tolist())
         return f"{errors},{self.record.hex()},{values}"
 
 

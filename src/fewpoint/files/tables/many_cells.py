@@ -9,8 +9,8 @@ from functools import lru_cache
 from struct import Struct
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from fewpoint.checks import Array
@@ -60,13 +60,13 @@ def _strings(rows: Bytes) -> NDArray[np.bytes_]:
 
 
 def _floats(rows: Bytes) -> Array:
-    """orjson is twice as fast as NumPy, which reads the forms that JSON lacks: .5, 007 and -0."""
+    """msgspec is twice as fast as NumPy, which reads the forms that JSON lacks: .5, 007 and -0."""
     listed = rows | ord(" ")  # spaces for the zeros that pad them; no number changes
     listed[:, -1] = ord(",")
     listed[listed[:, 0] == ord("+"), 0] = ord(" ")
     try:
-        numbers = orjson.loads(b"[%b]" % listed.ravel()[:-1].tobytes())
-    except orjson.JSONDecodeError:
+        numbers = msgspec.json.decode(b"[%b]" % listed.ravel()[:-1].tobytes(), type=list[float])
+    except msgspec.DecodeError:
         return _strings(rows).astype(float)
     values = np.frombuffer(bytearray(Struct(f"{len(numbers)}d").pack(*numbers)))
     zeros = np.flatnonzero(values == 0)

@@ -1,7 +1,7 @@
 """Inverted readings as CSV."""
 
+import msgspec
 import numpy as np
-import orjson
 
 from fewpoint.calibration.inversion import Inversion
 from fewpoint.checks import Array
@@ -12,7 +12,7 @@ _HEADER = b"line,reading,value,std,lower,upper,status"
 _DIGITS = np.array([15, 15, 12, 4, 12, 12])
 _ENDINGS = np.array([b",no solution\n", b",ambiguous\n", b",out of range\n", b",ok\n"], object)
 _CHUNK_ROWS = 4096
-_HUGE = 1e300  # stands in for infinity, which orjson does not tell from NaN
+_HUGE = 1e300  # stands in for infinity, which JSON does not tell from NaN
 
 
 def write_values(path: PathLike, readings: Array, found: Inversion, lines: Indices | None) -> None:
@@ -39,10 +39,10 @@ def _rounded(table: Array) -> Array:
 
 
 def _as_csv(table: Array, status: Indices) -> bytes:
-    """orjson prints numbers several times faster than Python does."""
-    text = orjson.dumps(table.clip(-_HUGE, _HUGE), option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+    """msgspec prints numbers several times faster than Python does."""
+    text = msgspec.json.encode(table.clip(-_HUGE, _HUGE).tolist())[2:-2]
     if not np.isfinite(table).all():
-        text = text.replace(b"null", b"").replace(orjson.dumps(_HUGE), b"inf")
+        text = text.replace(b"null", b"").replace(msgspec.json.encode(_HUGE), b"inf")
     pieces = [b""] * (2 * len(table))
     pieces[::2], pieces[1::2] = text.split(b"],["), _ENDINGS[status].tolist()
     return b"".join(pieces).replace(b".0,", b",")
