@@ -251,7 +251,8 @@ def test_the_ways_to_measure_exclude_each_other(path):
 
 def test_looking_at_a_run_does_not_drop_its_lock(tmp_path):
     Run.create(path := tmp_path / "a.run", (0, 1), 0.1)
-    intrude = f"import sqlite3; sqlite3.connect({str(path)!r}, 0).execute('BEGIN IMMEDIATE')"
+    opened = f"sqlite3.connect({str(path)!r}, timeout=0)"
+    intrude = f"import sqlite3; {opened}.execute('BEGIN IMMEDIATE')"
     with Journal(path).transaction(write=True):
         assert is_run(path) and starts_with(path, 6) == b"SQLite"
         assert (

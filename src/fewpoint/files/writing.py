@@ -28,7 +28,7 @@ def is_run(path: PathLike) -> bool:
         return False
     try:
         with closing(
-            sqlite3.connect(sqlite_address(Path(path).resolve(), "ro"), 0, uri=True)
+            sqlite3.connect(sqlite_address(Path(path).resolve(), "ro"), timeout=0, uri=True)
         ) as db:
             db.execute("PRAGMA application_id")
     except sqlite3.Error as error:  # a run that is busy or damaged is a run all the same

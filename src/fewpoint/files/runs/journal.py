@@ -115,7 +115,9 @@ class Journal:
     def _connected(self, begin: str) -> Iterator[sqlite3.Connection]:
         try:
             with closing(
-                sqlite3.connect(self._address, _WAIT_SECONDS, isolation_level=None, uri=True)
+                sqlite3.connect(
+                    self._address, timeout=_WAIT_SECONDS, isolation_level=None, uri=True
+                )
             ) as db:
                 self._db = db
                 db.execute("PRAGMA synchronous = EXTRA")
