@@ -1,3 +1,8 @@
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -134,3 +139,21 @@ def test_it_matches_nists_formula_without_being_given_it(reference_data, name, c
     fit = calibrate(x, y)
     assert fit.residual_std == pytest.approx(certified, rel=0.15)
     assert np.std(y - fit.predict(x).mean) == pytest.approx(certified, rel=0.15)
+
+
+NOISE_OF_A_CELL = """
+import fewpoint
+y = [0.012, 2.009, 4.011, 6.004, 7.991, 9.981, 11.960, 13.945, 15.917, 17.891, 19.853]
+print(fewpoint.calibrate(range(0, 101, 10), y).noise_std)
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it asks for an older x86 processor")
+def test_a_fit_does_not_depend_on_how_the_processor_rounds():
+    own, older = (
+        float(
+            subprocess.check_output([sys.executable, "-c", NOISE_OF_A_CELL], env=os.environ | kind)
+        )
+        for kind in ({}, {"OPENBLAS_CORETYPE": "Nehalem"})
+    )
+    assert own == pytest.approx(older, rel=1e-5)

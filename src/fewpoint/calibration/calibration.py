@@ -372,7 +372,9 @@ class Calibration:
         """Of repeats, the short way round if they wrap."""
         if not (turn := self.curve.periods.reading):
             return np.asarray(readings.mean())
-        return np.asarray(turn.wrap(turn.nearest(readings, (readings.flat[0],) * 2).mean()))
+        return np.asarray(
+            turn.wrap(np.asarray(turn.nearest(readings, (readings.flat[0],) * 2).mean()))
+        )
 
     @property
     def turning_points(self) -> tuple[float, ...]:

@@ -45,7 +45,7 @@ def demo(seed: int, output: str | None, plot: str | None) -> None:
     worst = abs(record.calibration.invert(sensor.curve(grid)).value - grid).max()
     show.say(
         "The simulation knows the true curve:",
-        f"the fitted curve is within {quantity(worst, '°C', 2)} of it everywhere.",
+        f"the fitted curve is within {quantity(float(worst), '°C', 2)} of it everywhere.",
     )
     show.say(_saving(beside_the_sweep(session, sensor, seed)))
     show.say(

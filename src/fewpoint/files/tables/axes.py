@@ -124,7 +124,7 @@ def select_axes(
         if others:
             shown = ", ".join(map(repr, others[:5]))
             notes.append(
-                f"Left out, as no face is named: {counted((~taken).sum(), 'row')} ({shown})."
+                f"Left out, as no face is named: {counted(int((~taken).sum()), 'row')} ({shown})."
             )
         x, values, lines = labels[taken], values[taken], lines[taken]
     return AxesSelection(

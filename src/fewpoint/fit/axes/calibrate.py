@@ -221,8 +221,8 @@ def _unlike_axes(found: Solution, names: Sequence[str], has_faces: bool) -> list
     relative = np.sqrt(np.diag(found.scatter)) / np.linalg.norm(matrix, axis=0)
     if (ratio := relative.max() / np.sort(relative)[-2]) > _UNLIKE:
         said.append(
-            f"{names[relative.argmax()]} scatters {ratio:.0f} times as much as the other axes. "
-            "Check its column for a mistyped value."
+            f"{names[int(relative.argmax())]} scatters {ratio:.0f} times as much as the other "
+            "axes. Check its column for a mistyped value."
         )
     if has_faces and 0 < (is_reversed := np.diag(matrix) < 0).sum() < len(names):
         listed = " and ".join(np.array(names)[is_reversed])
@@ -314,8 +314,8 @@ def _from_inputs(
     if np.linalg.svd(moved, compute_uv=False)[-1] < _CLEAR:
         if (response := np.linalg.norm(moved, axis=0)).min() < _CLEAR:
             raise InputError(
-                f"{columns[response.argmin()]} does not follow the inputs. Either that axis is "
-                "dead, or the inputs or faces are wrong in some rows."
+                f"{columns[int(response.argmin())]} does not follow the inputs. Either that axis "
+                "is dead, or the inputs or faces are wrong in some rows."
             )
         raise InputError(
             "The readings cannot tell the inputs apart. Check that no column is a copy of "

@@ -28,6 +28,9 @@ _LEAST_SPARE, _LEAST_SPARE_IF_SHAPED = 1.5, 3.5
 # A shape that the sites barely see may not grow large to explain a small residual.
 _SEEN = 0.25
 _ROUNDING = 1e-14  # of a squared length, from which others are subtracted
+# Of the free terms, that is left in a series. Where a series holds the straight line, one of its
+# axes would otherwise point wherever rounding does, and scores would differ between computers.
+_TRACE = 1e-11
 _MOST_REFINING_STEPS = 8
 _SETTLED = 0.3  # a change in noise stds, or in the log of an amplitude
 
@@ -158,7 +161,7 @@ class Evidence:
         np.multiply(series, sites.weight, out=table[:, :-1])
         table[:, -1] = sites.target
         flat = table.reshape(-1, count)
-        flat -= flat @ sites.free @ sites.free.T
+        flat -= flat @ sites.free @ (sites.free.T * (1 - _TRACE))
         return table.transpose(0, 2, 1)
 
     @cached_property
@@ -185,7 +188,7 @@ class Evidence:
         factored = np.linalg.qr(whiten(self._series[family][warps]), mode="raw")[0].mT
         triangle = np.square(factored[:, : factored.shape[2]])
         triangle *= _upper(*triangle.shape[1:])
-        size = max(min(len(family.variances), len(self.sites.u) - self.sites.free.shape[1]), 1)
+        size = max(min(len(family.variances), len(self.sites.u) - self.sites.free.shape[1] + 1), 1)
         variance, target = triangle[:, :size, :-1] @ family.variances, triangle[:, None, :, -1]
         # By warp, term and prior: the share of the target that the term leaves. Sums over the
         # terms are matrix products, which are several times quicker here.

@@ -102,7 +102,9 @@ class Mixture:
         self._series: dict[Family, dict[int, int]] = {}  # how many terms each warp needs
         for (backbone, _), orders in zip(models, needed, strict=True):
             counts = self._series.setdefault(backbone.family, {})
-            counts[backbone.warp] = max(counts.get(backbone.warp, 0), orders.max(initial=-1) + 1)
+            counts[backbone.warp] = max(
+                counts.get(backbone.warp, 0), int(orders.max(initial=-1)) + 1
+            )
         features = list(dict.fromkeys(f for m in models for f in m.features))
         self._shapes = [f for f in features if not f.kind.is_outlier]
         blocks = self._blocks(sites.u)

@@ -65,7 +65,7 @@ def _with_conditions(record: Record, target: Target) -> Exported:
 
 
 def _content(labels: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:
-    header = csv_text([labels], quoting=csv.QUOTE_ALL, lineterminator=f",{ERROR_COLUMNS}\n")
+    header = csv_text([labels], quoting=csv.QUOTE_ALL).removesuffix("\r\n") + f",{ERROR_COLUMNS}\n"
     return (header + csv_text(rows, lineterminator="\n")).encode()
 
 

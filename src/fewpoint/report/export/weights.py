@@ -43,7 +43,7 @@ def separated(box: Box) -> tuple[Weights, Array, Array]:
     """The weights; and at the box's samples, the curves and a bound on what their sum misses."""
     samples, rows = box.samples, box.thinned(385)
     orders, directions = _directions(box)
-    points = box.points((150, 600, 1200)[min(max((~box.two_valued).sum() - 1, 0), 2)])
+    points = box.points((150, 600, 1200)[min(max(int((~box.two_valued).sum()) - 1, 0), 2)])
     mix = directions / (1.05 * np.abs(Weights(orders, directions)(points)).max(axis=0))
     mix = rounded(mix, box.target.real)
     weights, readings = Weights(orders, mix)(points), box.readings(samples.at[rows], points)
