@@ -39,13 +39,13 @@ def test_it_says_which_conditions_matter_and_inverts_with_them():
 
 def test_hysteresis_is_reported_apart_from_noise():
     x, direction = np.r_[np.linspace(0, 10, 20), np.linspace(10, 0, 20)], np.repeat([1, -1], 20)
-    y = np.random.default_rng(0).normal(2 * x - 0.05 * direction, 0.01)
-    fit = calibrate(x, y, conditions={"direction": direction})
+    readings = np.random.default_rng(0).normal(2 * x - 0.05 * direction, 0.01, (8, 40))
+    fit, *others = (calibrate(x, y, conditions={"direction": direction}) for y in readings)
     (effect,) = fit.effects
     assert effect.matters and (effect.change, effect.change_in_input) == pytest.approx(
         (0.1, 0.05), rel=0.1
     )
-    assert fit.noise_std == pytest.approx(0.01, rel=0.3)
+    assert np.mean([each.noise_std for each in (fit, *others)]) == pytest.approx(0.01, rel=0.1)
     assert fit.predict(5).conditions_std == pytest.approx(0.05, rel=0.15)
 
 

@@ -157,3 +157,20 @@ def test_a_fit_does_not_depend_on_how_the_processor_rounds():
         for kind in ({}, {"OPENBLAS_CORETYPE": "Nehalem"})
     )
     assert own == pytest.approx(older, rel=1e-5)
+
+
+def test_five_set_points_find_a_saturation_that_has_no_straight_part():
+    x, grid, rng = (
+        np.tile(np.linspace(-1, 1, 5), 5),
+        np.linspace(-1, 1, 41),
+        np.random.default_rng(0),
+    )
+    errors = []
+    for width in rng.uniform(0.5, 0.9, 10):
+        y, truth = rng.normal(np.tanh(x / width), 0.002), np.tanh(grid / width)
+        cubic = np.polyval(np.polyfit(x, y, 3), grid)
+        errors.append(
+            [np.abs(f - truth).max() for f in (calibrate(x, y).predict(grid).mean, cubic)]
+        )
+    ours, theirs = np.median(errors, axis=0)
+    assert ours < theirs / 2

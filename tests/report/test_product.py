@@ -85,7 +85,7 @@ def test_a_hundred_records_follow_their_calibrations(prior, tmp_path):
     with open(out / "coefficients.csv", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 100
-    x = np.random.default_rng(4).uniform(*prior.range, 2000)
+    x = np.append(np.random.default_rng(4).uniform(*prior.range, 2000), prior.range)
     for row in rows:
         record, fit = (
             out / f"units/{row['unit']}.bin",

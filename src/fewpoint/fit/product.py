@@ -131,16 +131,21 @@ class Product:
         """The shares of the range, at each end, where a unit like the earlier ones may turn."""
         shapes = self._checks[2]
         doubt = _STRAYS * np.linalg.norm(np.diff(shapes[..., 1:], axis=1), axis=2)
-        return self._trims(self._one_way(shapes[..., 0], doubt))
+        return self._trims(self._one_way(shapes[..., 0], doubt, doubt))
 
-    def _one_way(self, curves: Array, doubt: Array) -> slice:
-        """The longest run of steps between checks whose readings no other input gives."""
+    def _one_way(self, curves: Array, least: Array, error: Array) -> slice:
+        """The longest run of steps between checks whose readings no other input gives.
+
+        Each must rise by its `least`, and lie clear of any that does not by that one's `error`.
+        """
         curves = curves * np.sign(curves[:, -1:] - curves[:, :1])
         starts, ends = curves[:, :-1], curves[:, 1:]
-        if (clear := ends - starts > doubt).all():
+        if (clear := ends - starts > least).all():
             return slice(0, clear.shape[1])
-        clear &= starts >= np.maximum.accumulate(starts, axis=1)
-        clear &= ends <= np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
+        highest = np.where(clear, starts, np.maximum(starts, ends) + 2 * error)
+        lowest = np.where(clear, ends, np.minimum(starts, ends) - 2 * error)
+        clear &= starts >= np.maximum.accumulate(highest, axis=1)
+        clear &= ends <= np.minimum.accumulate(lowest[:, ::-1], axis=1)[:, ::-1]
         breaks = np.concatenate([[True], ~clear.all(axis=0), [True]]).nonzero()[0]
         longest = (breaks[1:] - breaks[:-1]).argmax()
         return slice(breaks[longest], breaks[longest + 1] - 1)
@@ -181,7 +186,7 @@ class Product:
         )
         # Where the curve is all but level, a slight error in a reading is a large one in the input.
         level = error / (_LEVEL * width) * gaps
-        clear, back = self._one_way(curves, level + change), None
+        clear, back = self._one_way(curves, level + change, error), None
         if clear.start < clear.stop:
             step = 2 * unit_roundoff * max(-x[0], x[-1]) + width * 0.5**HALVINGS
             moved = (error * gaps)[:, clear] / np.abs(curves[:, 1:] - curves[:, :-1])[:, clear]

@@ -82,6 +82,12 @@ class Sites:
         """Orthonormal columns that span every straight line and the conditions' terms."""
         return self._free[0]
 
+    @cached_property
+    def to_slope(self) -> Array:
+        """From weighted values to the slope of the straight line that fits them."""
+        axes, triangle = self._free
+        return axes @ np.linalg.solve(triangle.T, np.arange(len(triangle)) == 1)
+
     def off_free(self, weighted: Array) -> Array:
         return weighted - self.free @ (self.free.T @ weighted)
 

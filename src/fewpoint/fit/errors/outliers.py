@@ -96,6 +96,9 @@ def _beyond_noise(found: Residuals) -> tuple[Array, Array, Array]:
             inside, scale = gap - middle * among, np.where(among, np.sqrt(within), std)
         scale = np.maximum(scale, step := np.sqrt(rows.rounding))
         far, factor = _far_among_many(inside / scale * free, np.sqrt(2) * step / scale)
+        if rows.visit is not None:  # a visit that is far off as a whole is judged by that
+            own = np.abs(gap[far]) < 2 * np.abs(inside[far]) + _FAR * std[far]
+            far, factor = far[own], factor[own]
         gap[far], std[far], beyond[far] = inside[far], factor * scale[far], 1
     std[out] *= _STILL_FAR
     return gap, std, beyond

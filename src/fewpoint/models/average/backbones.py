@@ -26,6 +26,7 @@ class Family:
     spectra: Array  # the relative prior std of each term, one row per spectrum
     shares: Array  # the prior probability of each spectrum
     periodic: bool = False
+    may_be_pure: bool = False  # whether a warp alone is a curve that sensors have
 
     @cached_property
     def in_use(self) -> slice:
@@ -109,7 +110,8 @@ def _stretched(description: str, share: float, warps: list[Warp]) -> Family:
     order = np.arange(10)
     spectra = [rate**order for rate in (0.08, 0.17, 0.33)]
     spectra += [rate**order * np.where(order, drop, 1) for rate, drop in ((0.4, 0.1), (0.5, 0.02))]
-    return _family(warps, [(description, share / len(spectra), row) for row in spectra])
+    named = [(description, share / len(spectra), row) for row in spectra]
+    return replace(_family(warps, named), may_be_pure=True)
 
 
 def _polynomials(warp: Warp = np.asarray, lowest: int = 2) -> Family:

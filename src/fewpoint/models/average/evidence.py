@@ -27,6 +27,8 @@ _SQUARED_AMPLITUDES = AMPLITUDES[None] ** 2
 _LEAST_SPARE, _LEAST_SPARE_IF_SHAPED = 1.5, 3.5
 # A shape that the sites barely see may not grow large to explain a small residual.
 _SEEN = 0.25
+# The chance that a warp comes with no straight line, and the share of a line that counts as none.
+_PURE, _NEARLY = 0.5, 0.1
 _ROUNDING = 1e-14  # of a squared length, from which others are subtracted
 # Of the free terms, that is left in a series. Where a series holds the straight line, one of its
 # axes would otherwise point wherever rounding does, and scores would differ between computers.
@@ -152,6 +154,7 @@ class Evidence:
         span = np.ptp(sites.reading[real] / sites.weight[real])
         self._squared_span = span**2 + sites.scatter / sites.rows + sites.floor
         self._series = {family: self._table(terms) for family, terms in layout.series.items()}
+        self._purity = {family: self._odds_of_purity(family) for family in self._series}
         self._whiteners: dict[Candidate, Whitener] = {}
 
     def _table(self, series: Array) -> Array:
@@ -163,6 +166,18 @@ class Evidence:
         flat = table.reshape(-1, count)
         flat -= flat @ sites.free @ (sites.free.T * (1 - _TRACE))
         return table.transpose(0, 2, 1)
+
+    def _odds_of_purity(self, family: Family) -> Array:
+        """By warp, in log. A sensor that saturates or grows seldom adds a straight line to that."""
+        if not family.may_be_pure:
+            return np.zeros(len(family.warps))
+        sites, bend = self.sites, self._series[family][..., 0]
+        size = bend @ sites.target / (np.vecdot(bend, bend) + 1e-300)
+        slopes = self._layout.series[family][:, 0] @ (sites.weight * sites.to_slope)
+        line = np.abs(sites.reading @ sites.to_slope - size * slopes)
+        share = line / (line + np.abs(size) + 1e-300)
+        half_normal = np.sqrt(2 / np.pi) / _NEARLY * np.exp(-0.5 * (share / _NEARLY) ** 2)
+        return np.log(1 - _PURE + _PURE * half_normal)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -199,6 +214,7 @@ class Evidence:
         squares, used = squares.reshape(shape), (whiten.used + size - ones @ left).reshape(shape)
         occam = (whiten.occam - 0.5 * (ones @ np.log(left, out=left))).reshape(shape)
         scores = self._score(squares, occam, used, features) + family.log_prior
+        scores += self._purity[family][warps, None, None]
         # No backbone is much larger than the readings' own span.
         scores -= 2 * np.log1p(_SQUARED_AMPLITUDES / self._squared_span * self.sites.level(squares))
 
