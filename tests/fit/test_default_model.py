@@ -166,7 +166,7 @@ def test_five_set_points_find_a_saturation_that_has_no_straight_part():
         np.random.default_rng(0),
     )
     errors = []
-    for width in rng.uniform(0.5, 0.9, 10):
+    for width in rng.uniform(0.4, 0.65, 10):
         y, truth = rng.normal(np.tanh(x / width), 0.002), np.tanh(grid / width)
         cubic = np.polyval(np.polyfit(x, y, 3), grid)
         errors.append(

@@ -169,7 +169,8 @@ def _shared_input(units: list[Calibration], names: Sequence[str]) -> Variable:
             f"A prior needs at least {FEWEST_UNITS} earlier units to see how they differ, but "
             f"there are {len(units)}. Calibrate more units without one first."
         )
-    low, high = np.median([unit.range for unit in units], axis=0).tolist()
+    ranges = np.array([unit.range for unit in units])
+    low, high = np.median(ranges, axis=0).tolist()
     for name, unit in zip(names, units, strict=True):
         if max(unit.range[0] - low, high - unit.range[1]) > 0.05 * (high - low):
             raise InputError(
@@ -179,6 +180,7 @@ def _shared_input(units: list[Calibration], names: Sequence[str]) -> Variable:
     # References land beside their set points, so take ends such as 0.0014 for the 0 that was meant.
     ends, digits = np.array([low, high]), 1 - int(np.floor(np.log10(high - low)))
     near = np.abs(ends.round(digits) - ends) < 0.002 * (high - low)
+    near &= np.ptp(ranges, axis=0) > 0  # an end that all share is the set point itself
     if not (log := all(unit.input.log for unit in units)):
         low, high = (np.where(near, ends.round(digits), ends) + 0).tolist()
     return Variable((low, high), log, shift=max(unit.input.shift for unit in units) * log)
