@@ -116,7 +116,7 @@ def _coefficients(folder: Path) -> dict[str, dict[str, float]]:
         return {}
     with open(path, encoding="utf-8-sig", newline="") as file:
         return {
-            row["unit"]: {name: float(row[name]) for name in ("c1", "c2", "c3") if name in row}
+            row["unit"]: {name: float(v) for name, v in row.items() if re.fullmatch(r"c\d+", name)}
             for row in csv.DictReader(file)
         }
 
