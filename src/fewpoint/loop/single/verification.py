@@ -64,7 +64,7 @@ def match(
     for (number, m), place, score in zip(taken.items(), inputs, scores.tolist(), strict=True):
         distance = np.where(is_open, np.abs(places - place), np.inf)
         point, far = int(distance.argmin()), score > limit and not m.kept
-        needless = [p for p in amended if abs(places[p] - place) <= distance[point] / 4]
+        needless = [p for p in amended if abs(places[p] - place) < distance[point] / 4]
         if needless or distance[point] > _NEAR_ENOUGH:
             found.strays.append(number)
             amended.difference_update(needless)
