@@ -110,7 +110,7 @@ def conversion(source: str, target: str, difference: bool = False) -> Conversion
 
 def require_conversion(given: str, wanted: str, whose: str, difference: bool = False) -> Conversion:
     """As `conversion`, for one quantity: KG and mv pass, and a unit not stated matches any."""
-    if _one_unit(given, wanted):
+    if is_one_unit(given, wanted):
         return Conversion(given, wanted)
     if found := conversion(given, wanted, difference):
         return found
@@ -188,13 +188,13 @@ def same_unit(first: str, second: str) -> bool:
 def require_same_units(expected: Iterable[str], found: Iterable[str], whose: str) -> None:
     """Of the same quantities, so KG and mv may pass. A unit that is not stated matches any."""
     for wanted, given in zip(expected, found, strict=True):
-        if not _one_unit(wanted, given):
+        if not is_one_unit(wanted, given):
             raise InputError(
                 f"These values are in {given}, but {whose} in {wanted}. Convert them first."
             )
 
 
-def _one_unit(first: str, second: str) -> bool:
+def is_one_unit(first: str, second: str) -> bool:
     """Letter case is forgiven unless both are right as they stand, like Pa and pA."""
     if not (first and second) or same_unit(first, second):
         return True

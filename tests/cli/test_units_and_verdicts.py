@@ -184,3 +184,13 @@ def test_check_compares_with_earlier_calibrations(cli):
     said = cli("check", "cal.json", file, *history, "--plot", "drift.png")
     assert "2024-01-01" in said and "still holds" in said and Path("drift.png").exists()
     assert "Give a FILE" in cli("check", "cal.json", status=2)
+
+
+def test_as_found_may_spell_its_units_in_another_case_but_not_have_others(cli):
+    rows = "0,0.01\n1,1.0\n2,1.99\n3,3.02\n4,4.0\n"
+    for name, (load, out) in {"left": ("kg", "mV"), "caps": ("KG", "mv"), "g": ("g", "mV")}.items():
+        Path("a.csv").write_text(f"load ({load}),out ({out})\n{rows}")
+        cli("fit", "a.csv", "--model", "poly:1", "-o", f"{name}.json")
+    call = "certificate", "left.json", "-o", "c.json", "--as-found"
+    assert "Wrote c.json" in cli(*call, "caps.json")
+    assert "as found is in g and mV" in cli(*call, "g.json", status=2)

@@ -19,7 +19,7 @@ from fewpoint.models.variable import Variable
 from fewpoint.report.details import Details
 from fewpoint.report.enclosures import Enclosures
 from fewpoint.report.sizes import INPUT, READING, Line, Size, Sizes
-from fewpoint.units import conversion, same_unit
+from fewpoint.units import conversion, is_one_unit, same_unit
 from fewpoint.words import parse_condition, parse_number, quantity
 
 MOST_INPUTS = 120
@@ -160,10 +160,7 @@ def _with_as_found(request: Request) -> Request:
         return request
     if not (len(found.data) and len(request.record.data)):
         raise InputError("As found and as left both need their measurements. Give saved files.")
-    if not all(
-        not (a and b) or same_unit(a, b)
-        for a, b in zip(found.units, request.record.units, strict=True)
-    ):
+    if not all(map(is_one_unit, found.units, request.record.units)):
         raise InputError(
             f"The calibration as found is in {' and '.join(found.units)}, but the one as left in "
             f"{' and '.join(request.record.units)}. Fit one again with --x-unit and --y-unit."
