@@ -23,7 +23,6 @@ from fewpoint.report.axes.readings import value_table, worst_error
 from fewpoint.words import as_typed, counted, heading, quantity, to_match
 
 _MOST_ROWS = 50
-_FAILED = 3
 _TABLE = ("file", "sheet", "decimal", "condition", "axes", "as_json")
 _KNOWN = ("inputs", "faces", "magnitude")
 
@@ -107,9 +106,7 @@ def check(fit: AxesCalibration) -> None:
         show.as_json({"lines": chosen.lines, **vars(found)})
     else:
         show.say(
-            "The calibration still holds."
-            if found.holds
-            else "The calibration failed the check. Find the cause, or calibrate again.",
+            show.check_verdict(found.holds),
             f"{found.outside.sum()} of {len(chosen.lines)} are outside their limits.",
             "The readings have shifted together." * found.shifted,
         )
@@ -121,7 +118,7 @@ def check(fit: AxesCalibration) -> None:
             line = chosen.lines[row]
             show.say(f"  line {line}: {what} has a residual of {error}; its limit is ±{limit}")
     if not found.holds:
-        raise SystemExit(_FAILED)
+        raise SystemExit(show.FAILED)
 
 
 def new() -> None:
@@ -224,11 +221,11 @@ def guide(run: AxesRun) -> None:
         except click.Abort:
             kept = counted(len(run.session.used), "measurement")
             show.say(f"\nStopped with {kept} saved. Repeat the command to continue.")
-            raise SystemExit(_FAILED) from None
+            raise SystemExit(show.FAILED) from None
     _show(run.calibration, np.array(run.session.numbers))
     show.say(step.message, _write(run.calibration, given["output"], given["plot"]))
     if step.outcome is not Outcome.PRECISION_MET:
-        raise SystemExit(_FAILED)
+        raise SystemExit(show.FAILED)
 
 
 def _select(given: dict[str, Any], units: tuple[str, str], whose: str) -> AxesSelection:

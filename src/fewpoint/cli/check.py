@@ -84,11 +84,7 @@ def check(
     else:
         show.selection(chosen, file)
         show.missing_conditions(record, held | chosen.columns)
-        show.say(
-            "The calibration still holds."
-            if holds
-            else "The calibration failed the check. Find the cause, or calibrate again."
-        )
+        show.say(show.check_verdict(holds))
         by = chosen.columns["by"].name if "by" in chosen.columns else ""
         for group, rows, found in groups:
             name = "" if group is None else f"{by} {quantity(group, digits=10)}: "

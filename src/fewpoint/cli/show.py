@@ -89,6 +89,12 @@ def reading_at(x: float, y: float, units: tuple[str, str]) -> str:
     return f"{quantity(y, units[1], 15)} at {quantity(x, units[0], 15)}"
 
 
+def check_verdict(holds: bool) -> str:
+    if holds:
+        return "The calibration still holds."
+    return "The calibration failed the check. Find the cause, or calibrate again."
+
+
 def missing_conditions(record: "Record", given: Container[str]) -> None:
     from fewpoint.report.values import not_given
 

@@ -62,11 +62,17 @@ def _sheets(path: Path, _: int) -> list[str]:
     return Workbook(path.read_bytes(), path.name).names if is_book else []
 
 
+@lru_cache(8)
+def _likeliest_sheet(path: Path, _: int) -> str:
+    """Finding it reads every sheet, and a request asks several times."""
+    sheets = sheets_of(path)
+    with_tables = Workbook(path.read_bytes(), path.name).with_tables() if sheets[1:] else []
+    return next(iter(with_tables + sheets), "")
+
+
 def chosen_sheet(path: Path, worksheet: Worksheet) -> tuple[str, Choices]:
-    sheet = worksheet.sheet
-    if sheet not in (sheets := sheets_of(path)):
-        likeliest = Workbook(path.read_bytes(), path.name).with_tables() if sheets[1:] else []
-        sheet = next(iter(likeliest + sheets), "")
+    if (sheet := worksheet.sheet) not in sheets_of(path):
+        sheet = _likeliest_sheet(path, path.stat().st_mtime_ns)
     return sheet, worksheet.choices.get(sheet, Choices())
 
 

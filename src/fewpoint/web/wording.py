@@ -35,7 +35,6 @@ _CONTROLS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"give --nominal to `fewpoint certificate`": "give “Nominal curve” for the certificate",
     r"Make one with `fewpoint fit[^`]*`": "To use a table here, first drop it on the first page",
     r"Learn a prior from several with `fewpoint prior`": "Choose a prior",
-    r"Leave out --float and --double": "Set “Number type” to automatic",
     r"Give either a range for each input, or the field's magnitude": "Give --magnitude or --load",
     r"Give the inputs, or the strength of the field as magnitude": "Give --magnitude or --inputs",
     r"the field's strength as magnitude": "--magnitude",
